@@ -1,0 +1,226 @@
+package epoll
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+const (
+	readSize = 256 << 10
+	// A round ends after this much input, so that replies leave while they are
+	// still in cache.
+	roundBytes = 256 << 10
+	// acceptBatch bounds how long one listener holds up a round.
+	acceptBatch = 32
+)
+
+type send struct {
+	socket backend.Socket
+	parts  [][]byte
+}
+
+type epollBackend struct {
+	poller  *poller
+	sockets []socket           // by slot
+	ready   fifo.Queue[uint32] // slots with an operation that can advance
+	ended   fifo.Queue[backend.Event]
+	sends   fifo.Queue[send]
+	vector  sys.Vector
+	buffer  []byte
+	event   backend.Event
+}
+
+// New returns an epoll backend.
+func New() (backend.Backend, error) {
+	p, err := newPoller()
+	if err != nil {
+		return nil, err
+	}
+	buffer, err := sys.Map(readSize)
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return &epollBackend{poller: p, buffer: buffer}, nil
+}
+
+func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
+	for int(s.Slot) >= len(b.sockets) {
+		b.sockets = append(b.sockets, socket{})
+	}
+	k := &b.sockets[s.Slot]
+	k.fd = s.FD
+	k.active |= bit(op)
+	if errno := k.watch(b.poller, op, s.Slot); errno != 0 {
+		b.end(op, s.Slot, errno)
+	}
+	b.enqueue(s.Slot)
+}
+
+func (b *epollBackend) Cancel(op backend.Op, s backend.Socket) {
+	if int(s.Slot) < len(b.sockets) {
+		b.end(op, s.Slot, unix.ECANCELED)
+	}
+}
+
+// end stops op if it is under way, and leaves its last event for Process.
+func (b *epollBackend) end(op backend.Op, slot uint32, errno syscall.Errno) {
+	if k := &b.sockets[slot]; k.active&bit(op) != 0 {
+		k.active &^= bit(op)
+		b.ended.Push(backend.Event{Slot: slot, Op: op, Err: errno})
+	}
+}
+
+func (b *epollBackend) Release(s backend.Socket) {
+	if int(s.Slot) < len(b.sockets) {
+		k := &b.sockets[s.Slot]
+		if k.watched != 0 {
+			// Closing is not enough while a copy of the descriptor lives on, as
+			// it does in any child process between fork and exec.
+			_ = b.poller.control(unix.EPOLL_CTL_DEL, s.FD, 0, 0)
+		}
+		*k = socket{queued: k.queued}
+	}
+	sys.Close(s.FD)
+}
+
+func (b *epollBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
+	if b.hasWork() {
+		timeout = 0
+	}
+	events, err := b.poller.wait(timeout)
+	outcome := backend.Nothing
+	for _, e := range events {
+		switch e.Fd {
+		case timerToken:
+			outcome = backend.TimedOut
+		case wakeToken:
+			outcome = backend.Woken
+		default:
+			// The edge may be one that nobody waits for, but it explains the wakeup.
+			outcome = backend.Woken
+			b.sockets[e.Fd].notice(b.poller, e.Events, uint32(e.Fd))
+			b.enqueue(uint32(e.Fd))
+		}
+	}
+	if b.hasWork() {
+		outcome = backend.Ready
+	}
+	return outcome, err
+}
+
+func (b *epollBackend) hasWork() bool { return b.ready.Len()+b.ended.Len() > 0 }
+
+func (b *epollBackend) enqueue(slot uint32) {
+	if k := &b.sockets[slot]; !k.queued && k.runnable() != 0 {
+		k.queued = true
+		b.ready.Push(slot)
+	}
+}
+
+func (b *epollBackend) Process(deliver backend.Deliver) {
+	b.deliverEnded(deliver)
+	received := 0
+	for n := min(b.ready.Len(), maxEvents); n > 0 && received < roundBytes; n-- {
+		slot := b.ready.Pop()
+		// deliver can move the table, so it is indexed afresh at each step.
+		b.sockets[slot].queued = false
+		if b.can(backend.Writable, slot) {
+			b.sockets[slot].ready &^= bit(backend.Writable)
+			b.finish(deliver, backend.Writable, slot, 0)
+		}
+		switch {
+		case b.can(backend.Receive, slot):
+			received += b.receive(deliver, slot)
+		case b.can(backend.Accept, slot):
+			b.accept(deliver, slot)
+		case b.can(backend.Readable, slot):
+			b.sockets[slot].ready &^= inputOps
+			b.finish(deliver, backend.Readable, slot, 0)
+		}
+		b.enqueue(slot)
+	}
+}
+
+func (b *epollBackend) deliverEnded(deliver backend.Deliver) {
+	for n := b.ended.Len(); n > 0; n-- {
+		b.event = b.ended.Pop()
+		deliver(&b.event)
+	}
+}
+
+func (b *epollBackend) can(op backend.Op, slot uint32) bool {
+	return b.sockets[slot].runnable()&bit(op) != 0
+}
+
+func (b *epollBackend) finish(deliver backend.Deliver, op backend.Op, slot uint32, errno syscall.Errno) {
+	b.sockets[slot].active &^= bit(op)
+	b.event = backend.Event{Slot: slot, Op: op, Err: errno}
+	deliver(&b.event)
+}
+
+// receive reads once, so that a flooding socket waits its turn like the others.
+func (b *epollBackend) receive(deliver backend.Deliver, slot uint32) int {
+	k := &b.sockets[slot]
+	n, errno := sys.Receive(k.fd, b.buffer)
+	switch {
+	case n > 0:
+		// A short read has emptied the socket, and new bytes raise a new edge.
+		if n < len(b.buffer) && !k.readToEnd {
+			k.ready &^= inputOps
+		}
+		b.event = backend.Event{Slot: slot, Op: backend.Receive, More: true, Data: b.buffer[:n:n]}
+		deliver(&b.event)
+	case errno == unix.EAGAIN:
+		k.ready &^= inputOps
+	case errno != unix.EINTR:
+		b.finish(deliver, backend.Receive, slot, errno)
+	}
+	return n
+}
+
+func (b *epollBackend) accept(deliver backend.Deliver, slot uint32) {
+	for n := 0; n < acceptBatch && b.can(backend.Accept, slot); n++ {
+		switch fd, errno := sys.Accept(b.sockets[slot].fd); errno {
+		case 0:
+			b.event = backend.Event{Slot: slot, Op: backend.Accept, More: true, N: fd}
+			deliver(&b.event)
+		case unix.EAGAIN:
+			b.sockets[slot].ready &^= inputOps
+		case unix.EINTR:
+		default:
+			b.finish(deliver, backend.Accept, slot, errno)
+			return
+		}
+	}
+}
+
+func (b *epollBackend) Send(s backend.Socket, parts [][]byte) { b.sends.Push(send{s, parts}) }
+
+func (b *epollBackend) Flush(deliver backend.Deliver) error {
+	for n := b.sends.Len(); n > 0; n-- {
+		s := b.sends.Pop()
+		sent, errno := sys.Send(s.socket.FD, s.parts, &b.vector)
+		b.event = backend.Event{Slot: s.socket.Slot, Op: backend.Send, N: sent, Err: errno}
+		deliver(&b.event)
+	}
+	return nil
+}
+
+func (b *epollBackend) Wake() { sys.Signal(b.poller.wake) }
+
+func (b *epollBackend) Close(deliver backend.Deliver) error {
+	for slot := range b.sockets {
+		for op := range backend.Send {
+			b.end(op, uint32(slot), unix.ECANCELED)
+		}
+	}
+	b.deliverEnded(deliver)
+	return errors.Join(b.poller.close(), unix.Munmap(b.buffer))
+}

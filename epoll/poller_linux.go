@@ -1,0 +1,165 @@
+package epoll
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+const maxEvents = 128
+
+// Tokens that are not slots.
+const (
+	wakeToken  = -1
+	timerToken = -2
+)
+
+// A poller is an epoll set that a goroutine can sleep on through Go's poller.
+//
+// Go's poller watches the porch, a second set that holds the first and is armed
+// for one event before each sleep. Were it to watch the sockets' set itself,
+// every packet for a busy loop would also wake an idle thread of the runtime.
+type poller struct {
+	sockets, porch int32
+	wake           int32
+	timer          int32 // a timerfd, since Go's poller rounds up to a millisecond
+	timerArmed     bool
+
+	porchFile *os.File
+	porchConn syscall.RawConn
+	onPorch   func(uintptr) bool // checkPorch, bound once so that sleeping does not allocate
+	parked    bool
+	parkErrno syscall.Errno
+
+	events [maxEvents]unix.EpollEvent
+}
+
+func newPoller() (*poller, error) {
+	p := &poller{sockets: -1, porch: -1, wake: -1, timer: -1}
+	p.onPorch = p.checkPorch
+	if err := p.open(); err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+func (p *poller) open() (err error) {
+	if p.wake, err = sys.NewEvent(); err != nil {
+		return err
+	}
+	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
+		return os.NewSyscallError("timerfd_create", err)
+	}
+	p.timer = int32(timer)
+	for _, set := range []*int32{&p.sockets, &p.porch} {
+		fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+		if err != nil {
+			return os.NewSyscallError("epoll_create1", err)
+		}
+		*set = int32(fd)
+	}
+	for _, errno := range []syscall.Errno{
+		p.control(unix.EPOLL_CTL_ADD, p.wake, unix.EPOLLIN|unix.EPOLLET, wakeToken),
+		p.control(unix.EPOLL_CTL_ADD, p.timer, unix.EPOLLIN|unix.EPOLLET, timerToken),
+		control(p.porch, unix.EPOLL_CTL_ADD, p.sockets, unix.EPOLLONESHOT, 0),
+	} {
+		if errno != 0 {
+			return os.NewSyscallError("epoll_ctl", errno)
+		}
+	}
+	// os.NewFile hands only non-blocking descriptors to Go's poller.
+	if err := unix.SetNonblock(int(p.porch), true); err != nil {
+		return os.NewSyscallError("fcntl", err)
+	}
+	p.porchFile, p.porch = os.NewFile(uintptr(p.porch), "epoll"), -1
+	p.porchConn, err = p.porchFile.SyscallConn()
+	return err
+}
+
+func (p *poller) close() error {
+	for _, fd := range []int32{p.porch, p.sockets, p.wake, p.timer} {
+		if fd >= 0 {
+			sys.Close(fd)
+		}
+	}
+	if p.porchFile == nil {
+		return nil
+	}
+	return p.porchFile.Close()
+}
+
+func (p *poller) control(action int, fd int32, events uint32, token int32) syscall.Errno {
+	if errno := sys.Fault(sys.CallEpollControl); errno != 0 {
+		return errno
+	}
+	return control(p.sockets, action, fd, events, token)
+}
+
+func control(set int32, action int, fd int32, events uint32, token int32) syscall.Errno {
+	event := unix.EpollEvent{Events: events, Fd: token}
+	_, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(set), uintptr(action), uintptr(fd), uintptr(unsafe.Pointer(&event)), 0, 0)
+	return errno
+}
+
+// wait returns the pending events, after sleeping for them unless timeout is zero.
+func (p *poller) wait(timeout time.Duration) ([]unix.EpollEvent, error) {
+	if timeout != 0 {
+		if err := p.sleep(timeout); err != nil {
+			return nil, err
+		}
+	}
+	var n uintptr
+	errno := sys.Fault(sys.CallEpollWait)
+	if errno == 0 {
+		n, _, errno = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.sockets), uintptr(unsafe.Pointer(&p.events)), maxEvents, 0, 0, 0)
+	}
+	switch errno {
+	case 0:
+		return p.events[:n], nil
+	case unix.EINTR:
+		p.events[0] = unix.EpollEvent{Fd: wakeToken}
+		return p.events[:1], nil
+	default:
+		return nil, os.NewSyscallError("epoll_pwait", errno)
+	}
+}
+
+func (p *poller) sleep(timeout time.Duration) error {
+	if timeout > 0 || p.timerArmed {
+		// A zero value disarms the timer. Either way a past expiry is forgotten.
+		setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(timeout, 0)))}
+		_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(p.timer), 0, uintptr(unsafe.Pointer(&setting)), 0, 0, 0)
+		if errno != 0 {
+			return os.NewSyscallError("timerfd_settime", errno)
+		}
+		p.timerArmed = timeout > 0
+	}
+	p.parked = false
+	if err := p.porchConn.Read(p.onPorch); err != nil {
+		return err
+	}
+	if p.parkErrno != 0 {
+		return os.NewSyscallError("epoll_ctl", p.parkErrno)
+	}
+	return nil
+}
+
+// checkPorch is called before and after the goroutine parks, and returns true to
+// end the sleep. Arming the porch while events are pending fires it at once.
+func (p *poller) checkPorch(porch uintptr) bool {
+	if p.parked {
+		// Taking the event disarms the porch, so that arming it raises a new edge.
+		_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, porch, uintptr(unsafe.Pointer(&p.events)), 1, 0, 0, 0)
+		return true
+	}
+	p.parked = true
+	p.parkErrno = control(int32(porch), unix.EPOLL_CTL_MOD, p.sockets, unix.EPOLLIN|unix.EPOLLONESHOT, 0)
+	return p.parkErrno != 0
+}

@@ -1,0 +1,84 @@
+package epoll
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
+)
+
+// An opSet has one bit for each backend.Op.
+type opSet uint8
+
+const inputOps opSet = 1<<backend.Accept | 1<<backend.Receive | 1<<backend.Readable
+
+func bit(op backend.Op) opSet { return 1 << op }
+
+const (
+	failureEvents = unix.EPOLLERR | unix.EPOLLHUP
+	// A read stops short of a hang-up or an urgent byte, and no new edge follows.
+	boundaryEvents = unix.EPOLLRDHUP | unix.EPOLLPRI
+	inputEvents    = unix.EPOLLIN | boundaryEvents
+)
+
+// A socket is watched edge-triggered, and remembers the edges it has seen.
+type socket struct {
+	fd        int32
+	watched   uint16 // the epoll events asked for; zero before registration
+	active    opSet  // operations under way
+	ready     opSet  // operations that would not block
+	queued    bool   // in the ready queue
+	readToEnd bool   // a short read does not prove the socket empty
+}
+
+func (k *socket) runnable() opSet { return k.active & k.ready }
+
+// watch makes sure that an edge comes when op can advance.
+func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
+	events := uint16(inputEvents)
+	if op == backend.Writable {
+		events = unix.EPOLLOUT
+	}
+	// The one-shot waits do no I/O here that would tell what became of the last
+	// edge. Modifying the registration makes the kernel look again.
+	if op == backend.Readable || op == backend.Writable {
+		k.ready &^= bit(op)
+	} else if k.watched&events != 0 {
+		return 0
+	}
+	return k.register(p, k.watched|events, slot)
+}
+
+func (k *socket) register(p *poller, events uint16, slot uint32) syscall.Errno {
+	action := unix.EPOLL_CTL_MOD
+	if k.watched == 0 {
+		action = unix.EPOLL_CTL_ADD
+	}
+	// EPOLLERR is always reported. Naming it keeps watched above zero.
+	events |= unix.EPOLLERR
+	errno := p.control(action, k.fd, uint32(events)|unix.EPOLLET, int32(slot))
+	if errno == 0 {
+		k.watched = events
+	}
+	return errno
+}
+
+// notice records the events of one edge.
+func (k *socket) notice(p *poller, events, slot uint32) {
+	if events&(inputEvents|failureEvents) != 0 {
+		k.ready |= inputOps
+	}
+	if events&(boundaryEvents|failureEvents) != 0 {
+		k.readToEnd = true
+	}
+	if k.active&bit(backend.Writable) != 0 {
+		if events&(unix.EPOLLOUT|failureEvents) != 0 {
+			k.ready |= bit(backend.Writable)
+		}
+	} else if events == unix.EPOLLOUT {
+		// A Unix socket raises this edge at every read by its peer. If the call
+		// fails, the next such edge tries again.
+		_ = k.register(p, k.watched&^unix.EPOLLOUT, slot)
+	}
+}

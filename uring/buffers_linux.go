@@ -1,0 +1,89 @@
+package uring
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+// The buffer groups. Light streams share many small buffers through multishot
+// receives; heavy ones take turns at a few large buffers, one receive at a time.
+const (
+	smallGroup = iota
+	largeGroup
+	groupCount
+)
+
+const (
+	// The extra cache line puts the buffers' first bytes in different cache sets.
+	smallSize    = 4<<10 + 64
+	largeSize    = 256<<10 + 64
+	largeBuffers = 8
+)
+
+// A bufferRing is a group of buffers that the kernel picks from as data arrives.
+type bufferRing struct {
+	mapping []byte
+	entries []providedBuffer
+	buffers []byte
+	size    int
+	tail    uint16
+}
+
+func newBufferRing(ringFD, group, count, size int) (*bufferRing, error) {
+	page := os.Getpagesize()
+	header := (count*int(unsafe.Sizeof(providedBuffer{})) + page - 1) / page * page
+	mapping, err := sys.Map(header + count*size)
+	if err != nil {
+		return nil, err
+	}
+	r := &bufferRing{mapping: mapping, entries: view[providedBuffer](mapping, count), buffers: mapping[header:], size: size}
+	for id := range count {
+		r.recycle(uint16(id))
+	}
+	r.publish()
+	registration := bufferRegistration{addr: address(&mapping[0]), entries: uint32(count), group: uint16(group)}
+	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(ringFD), registerBufferRing, uintptr(unsafe.Pointer(&registration)), 1, 0, 0)
+	if errno != 0 {
+		return nil, errors.Join(os.NewSyscallError("io_uring_register", errno), r.close())
+	}
+	return r, nil
+}
+
+// bytes returns the first n bytes of a buffer.
+func (r *bufferRing) bytes(id uint16, n int) []byte {
+	return r.buffers[int(id)*r.size:][:n:n]
+}
+
+// recycle gives a buffer back, with effect from the next publish.
+func (r *bufferRing) recycle(id uint16) {
+	entry := &r.entries[int(r.tail)&(len(r.entries)-1)]
+	entry.addr, entry.len, entry.id = address(&r.buffers[int(id)*r.size]), uint32(r.size), id
+	r.tail++
+}
+
+func (r *bufferRing) publish() {
+	// Go has no 16-bit atomics, so the tail is stored with the field before it.
+	word := (*atomic.Uint32)(unsafe.Pointer(&r.entries[0].id))
+	var value uint32
+	*(*[2]uint16)(unsafe.Pointer(&value)) = [2]uint16{r.entries[0].id, r.tail}
+	if word.Load() != value {
+		word.Store(value)
+	}
+}
+
+func (r *bufferRing) close() error { return unix.Munmap(r.mapping) }
+
+// view reads mapped memory, which the kernel has aligned, as n values of T.
+func view[T any](memory []byte, n int) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), n)
+}
+
+// address gives the kernel a pointer. The number keeps nothing alive and does
+// not follow a moved stack, so p is mapped, or on the heap and held by the backend.
+func address[T any](p *T) uint64 { return uint64(uintptr(unsafe.Pointer(p))) }

@@ -1,0 +1,211 @@
+package uring
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+const (
+	// One enter runs only about 20 deferred completions, so a poll enters again
+	// until it has this many events, or has tried maxEnters times.
+	batchEvents = 128
+	maxEnters   = 8
+)
+
+// ringBackend never calls back while it reaps: completions first move to queues
+// of its own, which also keeps the kernel's queue from overflowing.
+type ringBackend struct {
+	ring    *driver
+	groups  [groupCount]*bufferRing
+	wakeFD  int32
+	failure error // of an enter that had no way to report it
+
+	sockets   []socket // by slot
+	underWay  int      // operations that have not had their last event
+	completed fifo.Queue[cqe]
+	waiting   [groupCount]fifo.Queue[uint32] // slots whose receive is to be armed again
+	sends     sendBatch
+	woken     bool
+	wakeArmed bool
+
+	event   backend.Event
+	wait    waitArg
+	timeout timespec
+}
+
+func open(c Config) (backend.Backend, error) {
+	runtime.LockOSThread()
+	b := &ringBackend{wakeFD: -1}
+	if err := b.setUp(c); err != nil {
+		return nil, errors.Join(explain(err), b.free())
+	}
+	return b, nil
+}
+
+func (b *ringBackend) setUp(c Config) (err error) {
+	if b.ring, err = openDriver(uint32(c.Entries), setupFlags); err != nil {
+		return err
+	}
+	if err := checkFeatures(b.ring.features); err != nil {
+		return err
+	}
+	if b.groups[smallGroup], err = newBufferRing(b.ring.fd, smallGroup, c.Buffers, smallSize); err != nil {
+		return err
+	}
+	if b.groups[largeGroup], err = newBufferRing(b.ring.fd, largeGroup, min(c.Buffers, largeBuffers), largeSize); err != nil {
+		return err
+	}
+	if b.wakeFD, err = sys.NewEvent(); err != nil {
+		return err
+	}
+	// A seccomp profile can allow the set-up and still forbid entering.
+	b.armWake()
+	b.enter(nil)
+	return b.failure
+}
+
+func (b *ringBackend) free() (err error) {
+	if b.ring != nil {
+		err = b.ring.close()
+	}
+	for _, group := range b.groups {
+		if group != nil {
+			err = errors.Join(err, group.close())
+		}
+	}
+	if b.wakeFD >= 0 {
+		sys.Close(b.wakeFD)
+	}
+	runtime.UnlockOSThread()
+	return err
+}
+
+// submit queues an entry, entering the kernel if that is needed to make room.
+func (b *ringBackend) submit(entry sqe) {
+	for b.failure == nil {
+		if free := b.ring.next(); free != nil {
+			*free = entry
+			return
+		}
+		b.enter(nil)
+	}
+}
+
+// enter calls the kernel and collects what it completed. The outcome is for a
+// wait that ended without a completion.
+func (b *ringBackend) enter(wait *waitArg) backend.Outcome {
+	var flags uint32
+	if b.ring.features&featNoIOWait != 0 {
+		flags = enterNoIOWait // or an idle loop shows as iowait
+	}
+	errno := sys.Fault(sys.CallRingEnter)
+	if errno == 0 {
+		errno = b.ring.enter(wait, flags)
+	}
+	b.ring.reap(b.collect)
+	switch errno {
+	case 0:
+	case unix.ETIME:
+		return backend.TimedOut
+	case unix.EINTR, unix.EAGAIN, unix.EBUSY, unix.ENOMEM:
+		return backend.Woken // entries stay queued for the next enter
+	default:
+		b.failure = os.NewSyscallError("io_uring_enter", errno)
+	}
+	return backend.Nothing
+}
+
+func (b *ringBackend) collect(c cqe) {
+	switch tag(c.userData).op() {
+	case backend.Send:
+		b.sends.results.Push(c)
+	case tagWake:
+		b.woken, b.wakeArmed = true, c.flags&cqeMore != 0
+	case tagCancel: // it found nothing: the operation has ended by itself
+	default:
+		b.completed.Push(c)
+	}
+}
+
+func (b *ringBackend) armWake() {
+	b.wakeArmed = true
+	b.submit(sqe{opcode: opPollAdd, fd: b.wakeFD, len: pollMultishot, opFlags: pollEvents(unix.POLLIN), userData: newTag(tagWake, 0, 0)})
+}
+
+func (b *ringBackend) Wake() { sys.Signal(b.wakeFD) }
+
+func (b *ringBackend) hasWork() bool {
+	return b.completed.Len()+b.waiting[smallGroup].Len()+b.waiting[largeGroup].Len() > 0
+}
+
+func (b *ringBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
+	if !b.wakeArmed {
+		b.armWake()
+	}
+	outcome := backend.Nothing
+	for n := 0; n < maxEnters && b.completed.Len() < batchEvents && b.ring.needsEnter(); n++ {
+		b.enter(nil)
+	}
+	if timeout != 0 && !b.woken && !b.hasWork() && b.failure == nil {
+		b.wait.timespec = 0
+		if timeout > 0 {
+			b.timeout = timespec{int64(timeout / time.Second), int64(timeout % time.Second)}
+			b.wait.timespec = address(&b.timeout)
+		}
+		outcome = b.enter(&b.wait)
+	}
+	if b.woken {
+		outcome, b.woken = backend.Woken, false
+	}
+	if b.hasWork() {
+		outcome = backend.Ready
+	}
+	return outcome, b.failure
+}
+
+func (b *ringBackend) Process(deliver backend.Deliver) {
+	for n := b.completed.Len(); n > 0; n-- {
+		if c := b.completed.Pop(); tag(c.userData).op() == backend.Receive {
+			b.received(deliver, c)
+		} else {
+			b.complete(deliver, c)
+		}
+	}
+	for group, buffers := range b.groups {
+		buffers.publish()
+		// More receives than buffers would only fail again.
+		for n := min(b.waiting[group].Len(), len(buffers.entries)); n > 0; n-- {
+			b.resume(deliver, backend.Receive, b.waiting[group].Pop())
+		}
+	}
+}
+
+func (b *ringBackend) Close(deliver backend.Deliver) error {
+	for slot := range b.sockets {
+		for op := range backend.Send {
+			b.Cancel(op, backend.Socket{Slot: uint32(slot)})
+		}
+	}
+	// The kernel tears a ring down in the background, and until then an operation
+	// would keep its socket open and its port bound.
+	for b.underWay > 0 && b.failure == nil {
+		_, _ = b.Wait(backend.Forever) // the error is b.failure
+		b.Process(deliver)
+	}
+	for slot := 0; b.underWay > 0; slot++ {
+		for op := range backend.Send {
+			if b.sockets[slot].active&bit(op) != 0 {
+				b.finish(deliver, op, uint32(slot), unix.EIO) // the broken ring may have taken input
+			}
+		}
+	}
+	return errors.Join(b.failure, b.free())
+}

@@ -1,0 +1,63 @@
+package uring
+
+import (
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+type send struct {
+	socket backend.Socket
+	parts  [][]byte
+}
+
+// A sendBatch holds the sends of one Flush, and with them the memory that their
+// entries point to. MSG_DONTWAIT makes each complete within the enter that
+// submits it.
+type sendBatch struct {
+	queued  []send
+	vectors []*sys.Vector
+	results fifo.Queue[cqe]
+}
+
+func (b *ringBackend) Send(s backend.Socket, parts [][]byte) {
+	b.sends.queued = append(b.sends.queued, send{s, parts})
+}
+
+func (b *ringBackend) Flush(deliver backend.Deliver) error {
+	batch := &b.sends
+	vectors := 0
+	for _, s := range batch.queued {
+		entry := sqe{fd: s.socket.FD, opFlags: sys.SendFlags, userData: newTag(backend.Send, s.socket.Slot, 0)}
+		if p := s.parts[0]; len(s.parts) == 1 {
+			entry.opcode, entry.addr, entry.len = opSend, address(&p[0]), uint32(min(len(p), 1<<30))
+		} else {
+			if vectors == len(batch.vectors) {
+				batch.vectors = append(batch.vectors, new(sys.Vector))
+			}
+			entry.opcode, entry.addr = opSendmsg, address(batch.vectors[vectors].Set(s.parts))
+			vectors++
+		}
+		b.submit(entry)
+	}
+	if b.ring.needsEnter() {
+		b.enter(nil)
+	}
+	for batch.results.Len() < len(batch.queued) && b.failure == nil {
+		b.enter(nil)
+	}
+	if b.failure != nil {
+		return b.failure
+	}
+	for _, vector := range batch.vectors[:vectors] {
+		vector.Reset()
+	}
+	clear(batch.queued)
+	batch.queued = batch.queued[:0]
+	for batch.results.Len() > 0 {
+		c := batch.results.Pop()
+		b.event = backend.Event{Slot: tag(c.userData).slot(), Op: backend.Send, N: int(max(c.res, 0)), Err: c.errno()}
+		deliver(&b.event)
+	}
+	return nil
+}
