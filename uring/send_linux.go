@@ -1,6 +1,8 @@
 package uring
 
 import (
+	"golang.org/x/sys/unix"
+
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/sys"
@@ -47,7 +49,7 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 		b.enter(nil)
 	}
 	if b.failure != nil {
-		return b.failure
+		batch.failAll()
 	}
 	for _, vector := range batch.vectors[:vectors] {
 		vector.Reset()
@@ -59,5 +61,13 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 		b.event = backend.Event{Slot: tag(c.userData).slot(), Op: backend.Send, N: int(max(c.res, 0)), Err: c.errno()}
 		deliver(&b.event)
 	}
-	return nil
+	return b.failure
+}
+
+// failAll stands in for a broken ring, which may or may not have sent anything.
+func (batch *sendBatch) failAll() {
+	batch.results = fifo.Queue[cqe]{}
+	for _, s := range batch.queued {
+		batch.results.Push(cqe{userData: newTag(backend.Send, s.socket.Slot, 0), res: -int32(unix.EIO)})
+	}
 }

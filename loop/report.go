@@ -1,0 +1,87 @@
+package loop
+
+import (
+	"fmt"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+)
+
+// A PanicError is a recovered panic.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+// Error describes the panic, without its stack. It is goroutine-safe.
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// Unwrap returns the panic's value if that is an error. It is goroutine-safe.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+// A SlowReport tells which code held the loop past Config.SlowThreshold.
+type SlowReport struct {
+	Loop     string
+	Duration time.Duration
+	// Code names a function, with its file and line, or a handler's type. It has
+	// several entries when tasks that had been quick were timed together.
+	Code []string
+}
+
+// guard runs a function of the user's that has no connection to close.
+func (l *Loop) guard(fn func()) { _ = l.io.Guard(fn, fn) }
+
+// reportPanic is called while the panic unwinds, so that it sees the right stack.
+func (l *Loop) reportPanic(value any) error {
+	err := &PanicError{Value: value, Stack: debug.Stack()}
+	if l.config.OnPanic != nil {
+		l.callHook(func() { l.config.OnPanic(err) })
+	} else {
+		l.logPanic(err)
+	}
+	return err
+}
+
+func (l *Loop) logPanic(err *PanicError) {
+	l.config.Logger.Error("recovered a panic", "panic", err.Value, "stack", string(err.Stack))
+}
+
+func (l *Loop) reportSlow(elapsed time.Duration, suspects ...any) {
+	report := SlowReport{Loop: l.Name(), Duration: elapsed}
+	for _, code := range suspects {
+		if name := describe(code); !slices.Contains(report.Code, name) {
+			report.Code = append(report.Code, name)
+		}
+	}
+	if l.config.OnSlow != nil {
+		l.callHook(func() { l.config.OnSlow(report) })
+	} else {
+		l.config.Logger.Warn("a callback held the loop", "duration", elapsed, "code", report.Code)
+	}
+	l.tick() // so that the report is not blamed on the next callback
+}
+
+// callHook only logs a hook's own panic, which it could otherwise repeat forever.
+func (l *Loop) callHook(hook func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			l.logPanic(&PanicError{Value: value, Stack: debug.Stack()})
+		}
+	}()
+	hook()
+}
+
+func describe(code any) string {
+	if value := reflect.ValueOf(code); value.Kind() == reflect.Func {
+		if fn := runtime.FuncForPC(value.Pointer()); fn != nil {
+			file, line := fn.FileLine(value.Pointer())
+			return fmt.Sprintf("%s (%s:%d)", fn.Name(), file, line)
+		}
+	}
+	return fmt.Sprintf("%T", code)
+}

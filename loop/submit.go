@@ -1,0 +1,141 @@
+package loop
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/mpsc"
+)
+
+// Execute queues a task, also when called on the loop. If one call returns before
+// another starts, its task runs first. A task is either refused, with
+// [ErrQueueFull] or [ErrClosed], or run exactly once. It is goroutine-safe.
+func (l *Loop) Execute(task func()) error { return l.submit(&l.tasks, task, false) }
+
+// ExecuteLazy is like Execute, but leaves a sleeping loop asleep unless the queue
+// is half full. The task runs, in order, once the loop has other work. It is
+// goroutine-safe.
+func (l *Loop) ExecuteLazy(task func()) error { return l.submit(&l.tasks, task, true) }
+
+// ExecuteTail queues a task for the end of the round, after the task phase and
+// whatever its budget. One queued by a tail task waits for the next round. It is
+// goroutine-safe.
+func (l *Loop) ExecuteTail(task func()) error { return l.submit(&l.tails, task, false) }
+
+// Dispatch runs task at once when called on the loop, and is Execute otherwise.
+// It is goroutine-safe.
+func (l *Loop) Dispatch(task func()) error {
+	if task == nil || !l.InLoop() {
+		return l.Execute(task)
+	}
+	task()
+	return nil
+}
+
+func (l *Loop) submit(queue *mpsc.Queue, task func(), lazy bool) error {
+	if task == nil {
+		return ErrNilTask
+	}
+	if status := queue.Push(task, lazy); status != mpsc.Pushed {
+		if status == mpsc.Full && l.config.WaitWhenFull && !OnAnyLoop() {
+			status = l.full.pushWhenRoom(queue, task, lazy)
+		}
+		if status != mpsc.Pushed {
+			return l.refuse(status, task)
+		}
+	}
+	if l.State() != Running {
+		l.extendQuiet()
+	}
+	if l.gate.Asleep() && (!lazy || queue.HalfFull()) {
+		l.wake()
+	}
+	return nil
+}
+
+func (l *Loop) refuse(status mpsc.Status, task func()) error {
+	if status == mpsc.Closed {
+		return ErrClosed
+	}
+	l.full.rejections.Add(1)
+	if l.config.OnReject != nil {
+		return l.config.OnReject(task)
+	}
+	return ErrQueueFull
+}
+
+// fullQueue is what submitters share while a queue is at its bound.
+type fullQueue struct {
+	mu         sync.Mutex
+	room       sync.Cond
+	waiters    atomic.Int32
+	rejections atomic.Uint64
+}
+
+func (f *fullQueue) pushWhenRoom(queue *mpsc.Queue, task func(), lazy bool) mpsc.Status {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.waiters.Add(1)
+	defer f.waiters.Add(-1)
+	for {
+		if status := queue.Push(task, lazy); status != mpsc.Full {
+			return status
+		}
+		f.room.Wait()
+	}
+}
+
+func (f *fullQueue) announceRoom() {
+	if f.waiters.Load() > 0 {
+		f.mu.Lock()
+		f.room.Broadcast()
+		f.mu.Unlock()
+	}
+}
+
+// Post is like Execute on the loop, but bypasses the queue's bound. It is for
+// controls and the results of accepted work, whose number something else bounds.
+// It is goroutine-safe.
+func (io *IO) Post(task func()) error {
+	l, in := io.loop, &io.loop.inbox
+	in.mu.Lock()
+	if in.closed {
+		in.mu.Unlock()
+		return ErrClosed
+	}
+	in.jobs.Push(queuedJob{l.tasks.Tail(), posted(task)})
+	in.pending.Store(true)
+	in.mu.Unlock()
+	l.wake()
+	return nil
+}
+
+type posted func()
+
+func (p posted) run(l *Loop) { l.guard(p) }
+
+// An inbox holds posted jobs until the loop gathers them.
+type inbox struct {
+	mu      sync.Mutex
+	jobs    fifo.Queue[queuedJob]
+	closed  bool
+	pending atomic.Bool
+}
+
+// moveTo empties the inbox, and returns a tail that none of its jobs lies beyond.
+func (in *inbox) moveTo(jobs *fifo.Queue[queuedJob], tasks *mpsc.Queue) uint64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.jobs.Len() > 0 {
+		jobs.Push(in.jobs.Pop())
+	}
+	in.pending.Store(false)
+	return tasks.Tail()
+}
+
+func (in *inbox) close() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.closed = true
+}

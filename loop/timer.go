@@ -1,0 +1,163 @@
+package loop
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Timer is a task scheduled for later. Timers fire in order of deadline, then of
+// scheduling, and never early. A due timer joins the back of the task queue.
+type Timer struct {
+	loop      *Loop
+	task      func() // nil once it will not start again
+	deadline  time.Duration
+	period    time.Duration // zero for one run
+	sequence  uint64
+	index     int32 // in the heap, or notInHeap
+	fixedRate bool
+}
+
+// Schedule runs task once, after delay. A negative delay is zero. It is
+// goroutine-safe.
+func (l *Loop) Schedule(delay time.Duration, task func()) (*Timer, error) {
+	return l.schedule(&Timer{task: task}, delay)
+}
+
+// ScheduleAtFixedRate runs task after delay and then once every period. Runs that
+// were missed in a stall are made up back to back. It is goroutine-safe.
+func (l *Loop) ScheduleAtFixedRate(delay, period time.Duration, task func()) (*Timer, error) {
+	return l.schedulePeriodic(&Timer{task: task, period: period, fixedRate: true}, delay)
+}
+
+// ScheduleWithFixedDelay runs task after delay, and again one period after the end
+// of each run. It is goroutine-safe.
+func (l *Loop) ScheduleWithFixedDelay(delay, period time.Duration, task func()) (*Timer, error) {
+	return l.schedulePeriodic(&Timer{task: task, period: period}, delay)
+}
+
+func (l *Loop) schedulePeriodic(t *Timer, delay time.Duration) (*Timer, error) {
+	if t.period <= 0 {
+		return nil, fmt.Errorf("loop: period %v is not positive", t.period)
+	}
+	return l.schedule(t, delay)
+}
+
+func (l *Loop) schedule(t *Timer, delay time.Duration) (*Timer, error) {
+	if t.task == nil {
+		return nil, ErrNilTask
+	}
+	t.loop, t.deadline = l, after(l.Now(), delay)
+	q := &l.timers
+	q.mu.Lock()
+	if q.closed {
+		q.mu.Unlock()
+		return nil, ErrClosed
+	}
+	earliest := q.add(t)
+	q.mu.Unlock()
+	if earliest {
+		l.wake()
+	}
+	return t, nil
+}
+
+// Cancel stops the timer, and reports whether that prevented a run. If it did, the
+// timer never starts again, though a periodic run that the loop has already begun
+// finishes. It is goroutine-safe.
+func (t *Timer) Cancel() bool {
+	q := &t.loop.timers
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if t.task == nil {
+		return false
+	}
+	t.task = nil
+	if t.index != notInHeap {
+		q.remove(int(t.index))
+	}
+	return true
+}
+
+func (t *Timer) run(l *Loop) {
+	q := &l.timers
+	q.mu.Lock()
+	task := t.task
+	if t.period == 0 {
+		t.task = nil
+	}
+	q.mu.Unlock()
+	if task == nil {
+		return
+	}
+	if l.guard(task); t.period == 0 {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if t.task != nil {
+		if !t.fixedRate {
+			t.deadline = l.Now()
+		}
+		t.deadline = after(t.deadline, t.period)
+		q.add(t)
+	}
+}
+
+// A timerQueue is shared under a lock, so that any goroutine can schedule and
+// cancel in one step, and wakes the loop only for a new earliest deadline.
+type timerQueue struct {
+	mu       sync.Mutex
+	heap     timerHeap
+	sequence uint64
+	closed   bool
+	next     atomic.Int64 // the earliest deadline, which the loop reads without the lock
+}
+
+// add reports whether t became the earliest timer.
+func (q *timerQueue) add(t *Timer) bool {
+	q.sequence++
+	t.sequence = q.sequence
+	q.heap.push(t)
+	if t.index == 0 {
+		q.next.Store(int64(t.deadline))
+	}
+	return t.index == 0
+}
+
+func (q *timerQueue) remove(index int) *Timer {
+	t := q.heap.remove(index)
+	if index == 0 {
+		q.next.Store(int64(q.heap.earliest()))
+	}
+	return t
+}
+
+// expire moves the due timers to the task queue.
+func (q *timerQueue) expire(l *Loop) {
+	if time.Duration(q.next.Load()) > l.now {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.heap.earliest() <= l.now {
+		l.runner.enqueue(q.remove(0))
+	}
+}
+
+func (q *timerQueue) len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.heap)
+}
+
+// close refuses new timers and cancels those that are waiting.
+func (q *timerQueue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	for len(q.heap) > 0 {
+		q.remove(len(q.heap) - 1).task = nil
+	}
+}

@@ -1,0 +1,140 @@
+package loop
+
+import "time"
+
+const wheelSlots = 1024
+
+// A Timeout is a coarse, reusable timer on the loop's hashed wheel, for the many
+// that are set and reset but seldom fire. It fires never early, and on an idle
+// loop at most one Config.WheelTick late. Its methods take constant time, and are
+// not goroutine-safe: call them on the loop.
+type Timeout struct {
+	loop       *Loop
+	task       func()
+	deadline   time.Duration
+	filed      int64 // the tick whose slot holds it, or zero
+	prev, next *Timeout
+	set        bool
+}
+
+// NewTimeout returns a stopped timeout that runs task, which must not be nil. It
+// is goroutine-safe.
+func (l *Loop) NewTimeout(task func()) *Timeout { return &Timeout{loop: l, task: task} }
+
+// Reset makes the timeout fire after delay, and not at any time set before. It is
+// not goroutine-safe.
+func (t *Timeout) Reset(delay time.Duration) {
+	l := t.loop
+	deadline := after(l.Now(), delay)
+	// A later deadline is only noted. The timeout moves when its old tick comes.
+	later := t.filed != 0 && deadline >= t.deadline
+	if t.deadline, t.set = deadline, true; !later {
+		l.wheel.unlink(t)
+		l.wheel.file(t, l.config.WheelTick)
+	}
+}
+
+// Stop keeps the timeout from firing, and reports whether it was set. It is not
+// goroutine-safe.
+func (t *Timeout) Stop() bool {
+	t.loop.wheel.unlink(t)
+	wasSet := t.set
+	t.set = false
+	return wasSet
+}
+
+func (t *Timeout) run(l *Loop) {
+	// While it waited in the task queue it may have been stopped or reset.
+	if t.set && t.filed == 0 && t.deadline <= l.now {
+		t.set = false
+		l.guard(t.task)
+	}
+}
+
+type wheelSlot struct {
+	first    *Timeout
+	earliest int64 // no timeout here is filed under an earlier tick
+}
+
+// A wheel hashes timeouts into slots by their tick. It knows the earliest tick in
+// use, so the loop sleeps until then rather than ticking.
+type wheel struct {
+	slots *[wheelSlots]wheelSlot // made on first use
+	next  time.Duration          // nothing expires before this
+	stale bool                   // next may be earlier than it need be
+}
+
+// file links t under the first tick after its deadline.
+func (w *wheel) file(t *Timeout, tickLength time.Duration) {
+	if t.deadline > never-tickLength {
+		return // no clock gets there
+	}
+	if w.slots == nil {
+		w.slots = new([wheelSlots]wheelSlot)
+	}
+	t.filed = int64(t.deadline/tickLength) + 1
+	slot := &w.slots[t.filed%wheelSlots]
+	if t.next = slot.first; t.next == nil {
+		slot.earliest = t.filed
+	} else {
+		t.next.prev, slot.earliest = t, min(slot.earliest, t.filed)
+	}
+	slot.first = t
+	w.next = min(w.next, time.Duration(t.filed)*tickLength)
+}
+
+func (w *wheel) unlink(t *Timeout) {
+	if t.filed == 0 {
+		return
+	}
+	if t.next != nil {
+		t.next.prev = t.prev
+	}
+	if t.prev != nil {
+		t.prev.next = t.next
+	} else {
+		w.slots[t.filed%wheelSlots].first = t.next
+		w.stale = w.stale || t.next == nil
+	}
+	t.prev, t.next, t.filed = nil, nil, 0
+}
+
+// expire moves the due timeouts to the task queue, earliest slot first.
+func (w *wheel) expire(l *Loop) {
+	if w.next > l.now {
+		return
+	}
+	tickLength := l.config.WheelTick
+	from, now := int64(w.next/tickLength), int64(l.now/tickLength)
+	for tick := from; tick <= min(now, from+wheelSlots-1); tick++ {
+		slot := &w.slots[tick%wheelSlots]
+		if slot.earliest > now {
+			continue
+		}
+		rest := slot.first
+		for slot.first = nil; rest != nil; {
+			t := rest
+			rest = t.next
+			if t.prev, t.next, t.filed = nil, nil, 0; t.deadline <= l.now {
+				l.runner.enqueue(t)
+			} else {
+				w.file(t, tickLength)
+			}
+		}
+	}
+	w.stale = true
+	w.lookAhead(tickLength)
+}
+
+// lookAhead moves next to the earliest tick in use.
+func (w *wheel) lookAhead(tickLength time.Duration) {
+	if !w.stale {
+		return
+	}
+	w.next, w.stale = never, false
+	for i := range w.slots {
+		if slot := &w.slots[i]; slot.first != nil {
+			w.next = min(w.next, time.Duration(slot.earliest)*tickLength)
+		}
+	}
+}
