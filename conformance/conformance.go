@@ -1,0 +1,35 @@
+// Package conformance checks that a backend, and a loop on top of it, keep every
+// rule of the contract in docs/semantics.md. Any backend can run it:
+//
+//	func TestConformance(t *testing.T) { conformance.Run(t, mybackend.New) }
+//
+// Each rule is a subtest that carries its name, such as Round/Flush, and has one
+// body for all backends.
+package conformance
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/looptest"
+)
+
+// A rule is one test of the contract. Its name is Section/Rule, or Section/Rule/Case.
+type rule struct {
+	name  string
+	check func(t *testing.T, factory backend.Factory)
+}
+
+// Run checks the backends that factory makes. It looks for leaks after each rule,
+// so no other test may run in parallel with it. With -short it does less work
+// under the same rules.
+func Run(t *testing.T, factory backend.Factory) {
+	looptest.Require(t, backend.Auto)
+	for _, r := range slices.Concat(schedulerRules(), connectionRules()) {
+		t.Run(r.name, func(t *testing.T) {
+			looptest.CheckLeaks(t)
+			r.check(t, factory)
+		})
+	}
+}

@@ -1,0 +1,3 @@
+package conformance
+
+func connectionRules() []rule { return nil }

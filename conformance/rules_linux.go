@@ -1,0 +1,3 @@
+package conformance
+
+func schedulerRules() []rule { return nil }
