@@ -1,0 +1,158 @@
+package buffer
+
+import (
+	"sync"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+const (
+	// Blocks grow with the backlog up to growthLimit, and with one write up to
+	// blockLimit.
+	growthLimit = 64 << 10
+	blockLimit  = 256 << 10
+	// Below shareFrom bytes a copy costs less than a part of its own.
+	shareFrom = 512
+	// More than this in one send would only be turned away by the kernel.
+	gatherLimit = 4 << 20
+)
+
+// A File is a range of an open file that the Output closes once it is sent.
+type File struct {
+	FD           int32
+	Offset, Size int64
+}
+
+// A piece is unsent bytes, in a block or in the caller's memory, or else a file.
+type piece struct {
+	data  []byte
+	block *Block
+	file  *File
+}
+
+// An Output is a queue of bytes and files to send. A nil Output is empty. No method
+// is goroutine-safe, but what Gather returns stays valid while more is added.
+type Output struct {
+	pieces    fifo.Queue[piece]
+	memory    int
+	fileBytes int64
+	parts     [][]byte
+}
+
+var outputs = sync.Pool{New: func() any { return new(Output) }}
+
+// NewOutput returns an empty Output.
+func NewOutput() *Output { return outputs.Get().(*Output) }
+
+// Memory returns the number of unsent bytes that are not in files.
+func (o *Output) Memory() int {
+	if o == nil {
+		return 0
+	}
+	return o.memory
+}
+
+// Len returns the number of unsent bytes.
+func (o *Output) Len() int64 {
+	if o == nil {
+		return 0
+	}
+	return int64(o.memory) + o.fileBytes
+}
+
+// Copy adds a copy of p.
+func (o *Output) Copy(p []byte) {
+	for len(p) > 0 {
+		last := o.writable(len(p))
+		used := len(last.block.Bytes)
+		n := copy(last.block.Bytes[used:cap(last.block.Bytes)], p)
+		last.block.Bytes, last.data = last.block.Bytes[:used+n], last.data[:len(last.data)+n]
+		o.memory += n
+		p = p[n:]
+	}
+}
+
+// writable returns the last piece, which it makes sure has a block with room.
+func (o *Output) writable(wanted int) *piece {
+	if n := o.pieces.Len(); n > 0 {
+		if last := o.pieces.At(n - 1); last.block != nil && len(last.block.Bytes) < cap(last.block.Bytes) {
+			return last
+		} else if last.block != nil {
+			wanted = max(wanted, min(2*cap(last.block.Bytes), growthLimit))
+		}
+	}
+	block := Get(min(wanted, blockLimit))
+	o.pieces.Push(piece{data: block.Bytes, block: block})
+	return o.pieces.At(o.pieces.Len() - 1)
+}
+
+// Share adds p itself, which nobody may change afterwards.
+func (o *Output) Share(p []byte) {
+	if len(p) < shareFrom {
+		o.Copy(p)
+		return
+	}
+	o.pieces.Push(piece{data: p})
+	o.memory += len(p)
+}
+
+// AddFile adds a range that is not empty.
+func (o *Output) AddFile(f *File) {
+	o.pieces.Push(piece{file: f})
+	o.fileBytes += f.Size
+}
+
+// Gather returns what comes first: slices for one send, or else a file. The Output
+// must not be empty.
+func (o *Output) Gather() ([][]byte, *File) {
+	clear(o.parts)
+	o.parts = o.parts[:0]
+	for i, size := 0, 0; i < min(o.pieces.Len(), backend.MaxParts) && size < gatherLimit; i++ {
+		p := o.pieces.At(i)
+		if p.file != nil {
+			break
+		}
+		o.parts = append(o.parts, p.data)
+		size += len(p.data)
+	}
+	return o.parts, o.pieces.At(0).file
+}
+
+// Consume drops the first n bytes. It returns o, or nil once o is empty and has
+// gone back to its pool.
+func (o *Output) Consume(n int64) *Output {
+	for o.pieces.Len() > 0 {
+		p := o.pieces.At(0)
+		if f := p.file; f != nil {
+			step := min(n, f.Size)
+			f.Offset, f.Size, o.fileBytes, n = f.Offset+step, f.Size-step, o.fileBytes-step, n-step
+			if f.Size > 0 {
+				return o
+			}
+			sys.Close(f.FD)
+		} else {
+			step := int(min(n, int64(len(p.data))))
+			p.data, o.memory, n = p.data[step:], o.memory-step, n-int64(step)
+			if len(p.data) > 0 {
+				return o
+			}
+			if p.block != nil {
+				p.block.Release()
+			}
+		}
+		o.pieces.Pop()
+	}
+	clear(o.parts)
+	outputs.Put(o)
+	return nil
+}
+
+// Discard drops everything, and returns nil.
+func (o *Output) Discard() *Output {
+	if o == nil {
+		return nil
+	}
+	return o.Consume(o.Len())
+}

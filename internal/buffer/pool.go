@@ -1,0 +1,38 @@
+// Package buffer holds a connection's bytes in pooled memory, which it gives back
+// as soon as they are gone, so that an idle connection holds none.
+package buffer
+
+import (
+	"math/bits"
+	"sync"
+)
+
+// Pooled sizes are the powers of two between these.
+const (
+	minShift = 9
+	maxShift = 22
+)
+
+var pools [maxShift - minShift + 1]sync.Pool
+
+// A Block is pooled memory. Its length is the part in use.
+type Block struct{ Bytes []byte }
+
+// Get returns an empty block with room for at least size bytes.
+func Get(size int) *Block {
+	shift := bits.Len(uint(max(size, 1<<minShift) - 1))
+	if shift <= maxShift {
+		if b, ok := pools[shift-minShift].Get().(*Block); ok {
+			return b
+		}
+	}
+	return &Block{make([]byte, 0, 1<<shift)}
+}
+
+// Release gives the block back. It is not goroutine-safe.
+func (b *Block) Release() {
+	if shift := bits.Len(uint(cap(b.Bytes) - 1)); shift <= maxShift {
+		b.Bytes = b.Bytes[:0]
+		pools[shift-minShift].Put(b)
+	}
+}

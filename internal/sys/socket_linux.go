@@ -1,0 +1,144 @@
+package sys
+
+import (
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// keepAliveProbes is how many unanswered probes end a connection, as in package net.
+const keepAliveProbes = 9
+
+func setOption(fd int32, level, name, value int) syscall.Errno {
+	v := int32(value)
+	_, _, errno := unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(unsafe.Pointer(&v)), 4, 0)
+	return errno
+}
+
+// Configure applies the options that suit the socket. Accepted sockets inherit
+// those of their listener.
+func Configure(fd int32, tcp bool, o Options) error {
+	seconds := int((o.KeepAlive + time.Second - 1) / time.Second)
+	keepAlive := tcp && seconds > 0
+	for _, option := range []struct {
+		wanted             bool
+		label              string
+		level, name, value int
+	}{
+		{o.ReusePort, "SO_REUSEPORT", unix.SOL_SOCKET, unix.SO_REUSEPORT, 1},
+		{o.ReceiveBuffer > 0, "SO_RCVBUF", unix.SOL_SOCKET, unix.SO_RCVBUF, o.ReceiveBuffer},
+		{o.SendBuffer > 0, "SO_SNDBUF", unix.SOL_SOCKET, unix.SO_SNDBUF, o.SendBuffer},
+		{tcp, "TCP_NODELAY", unix.IPPROTO_TCP, unix.TCP_NODELAY, flag(o.NoDelay)},
+		{tcp, "SO_KEEPALIVE", unix.SOL_SOCKET, unix.SO_KEEPALIVE, flag(keepAlive)},
+		{keepAlive, "TCP_KEEPIDLE", unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, seconds},
+		{keepAlive, "TCP_KEEPINTVL", unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds},
+		{keepAlive, "TCP_KEEPCNT", unix.IPPROTO_TCP, unix.TCP_KEEPCNT, keepAliveProbes},
+		{tcp && o.UserTimeout > 0, "TCP_USER_TIMEOUT", unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, max(int(o.UserTimeout.Milliseconds()), 1)},
+	} {
+		if !option.wanted {
+			continue
+		}
+		if errno := setOption(fd, option.level, option.name, option.value); errno != 0 {
+			return os.NewSyscallError("setsockopt "+option.label, errno)
+		}
+	}
+	return nil
+}
+
+func flag(on bool) int {
+	if on {
+		return 1
+	}
+	return 0
+}
+
+// NewStream returns a stream socket for reaching to, or a Unix one if to is zero.
+func NewStream(to netip.AddrPort) (int32, error) {
+	family := unix.AF_UNIX
+	if to.Addr().Is4() {
+		family = unix.AF_INET
+	} else if to.IsValid() {
+		family = unix.AF_INET6
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	return int32(fd), os.NewSyscallError("socket", err)
+}
+
+// Connect begins to connect to an IP address, or to path if that is zero.
+func Connect(fd int32, to netip.AddrPort, path string) error {
+	if !to.IsValid() {
+		return os.NewSyscallError("connect", unix.Connect(int(fd), &unix.SockaddrUnix{Name: path}))
+	}
+	var raw rawAddress
+	size := raw.set(to, to.Addr().Is6())
+	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(size))
+	if errno == 0 || errno == unix.EINPROGRESS || errno == unix.EINTR {
+		return nil
+	}
+	return os.NewSyscallError("connect", errno)
+}
+
+// ConnectResult returns the outcome of a connect whose socket has become writable.
+func ConnectResult(fd int32) error {
+	errno, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR)
+	if err == nil && errno != 0 {
+		err = syscall.Errno(errno)
+	}
+	return os.NewSyscallError("connect", err)
+}
+
+// CloseWrite sends FIN.
+func CloseWrite(fd int32) syscall.Errno {
+	_, _, errno := unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
+	return errno
+}
+
+// ResetOnClose makes closing discard unsent bytes and reset the stream.
+func ResetOnClose(fd int32) {
+	// It cannot fail on an open socket.
+	_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+}
+
+// Unacknowledged returns how much output the kernel holds that the peer has not
+// taken, or zero if the socket cannot tell.
+func Unacknowledged(fd int32) int {
+	var n int32
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&n)))
+	return int(n)
+}
+
+// Duplicate returns a close-on-exec copy of a descriptor that Go owns.
+func Duplicate(source syscall.Conn) (int32, error) {
+	raw, err := source.SyscallConn()
+	if err != nil {
+		return -1, err
+	}
+	fd := -1
+	var dupErr error
+	if err := raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+		return -1, err
+	}
+	return int32(fd), os.NewSyscallError("fcntl", dupErr)
+}
+
+// SendFile writes up to size bytes of a file to a stream. It may wait for the disk.
+func SendFile(fd, file int32, offset int64, size int) (int, syscall.Errno) {
+	if errno := Fault(CallSendFile); errno != 0 {
+		return 0, errno
+	}
+	return counted(unix.Sendfile(int(fd), int(file), &offset, size))
+}
+
+// ReadAt reads from a file. It may wait for the disk.
+func ReadAt(file int32, p []byte, offset int64) (int, syscall.Errno) {
+	return counted(unix.Pread(int(file), p, offset))
+}
+
+func counted(n int, err error) (int, syscall.Errno) {
+	errno, _ := err.(syscall.Errno) //nolint:errorlint // x/sys returns bare errnos
+	return max(n, 0), errno
+}

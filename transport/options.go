@@ -1,0 +1,99 @@
+package transport
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+// Options are the limits and timeouts of a connection. A zero field means its
+// default.
+type Options struct {
+	// A connection stops being writable when its unsent output passes
+	// HighWatermark (256 KiB), until that falls to LowWatermark (half of it).
+	HighWatermark, LowWatermark int
+	// KeepReading lets an accepted connection go on reading while it is not
+	// writable, as dialled and linked ones do.
+	KeepReading bool
+	// MaxOutput and MaxInput cap unsent output and unconsumed input, at 64 MiB
+	// each. Past either, the connection closes.
+	MaxOutput, MaxInput int
+
+	// ReadTimeout closes a connection that has received nothing for this long, not
+	// counting pauses. The default is none.
+	ReadTimeout time.Duration
+	// WriteTimeout closes a connection whose peer has taken none of its waiting
+	// output for this long. The default is one minute, but only while that output
+	// keeps this or a linked connection paused. A negative value is none.
+	WriteTimeout time.Duration
+	// IdleTimeout closes a connection without traffic either way for this long, not
+	// counting pauses, or tells an [IdleHandler]. The default is none.
+	IdleTimeout time.Duration
+	// CloseTimeout ends a close that has made no progress for this long. The
+	// default is 10 s.
+	CloseTimeout time.Duration
+	// HandshakeTimeout bounds a TLS handshake. The default is 10 s.
+	HandshakeTimeout time.Duration
+
+	Socket SocketOptions
+}
+
+// SocketOptions are set on the socket itself. A zero field means its default.
+type SocketOptions struct {
+	// Nagle turns TCP_NODELAY off.
+	Nagle bool
+	// KeepAlive is the idle time before TCP keep-alive probes, and between them.
+	// The default is 15 s; a negative value is off.
+	KeepAlive time.Duration
+	// UserTimeout is TCP_USER_TIMEOUT: how long sent data may stay unacknowledged.
+	UserTimeout time.Duration
+	// ReceiveBuffer and SendBuffer are SO_RCVBUF and SO_SNDBUF. By default the
+	// kernel tunes them.
+	ReceiveBuffer, SendBuffer int
+	// Control sets any other option, before the socket is bound or connected.
+	// Accepted connections inherit from their listener.
+	Control func(fd uintptr) error
+}
+
+func (o *Options) complete() error {
+	o.HighWatermark = cmp.Or(o.HighWatermark, 256<<10)
+	o.LowWatermark = cmp.Or(o.LowWatermark, o.HighWatermark/2)
+	o.MaxOutput, o.MaxInput = cmp.Or(o.MaxOutput, 64<<20), cmp.Or(o.MaxInput, 64<<20)
+	o.CloseTimeout = cmp.Or(o.CloseTimeout, 10*time.Second)
+	o.HandshakeTimeout = cmp.Or(o.HandshakeTimeout, 10*time.Second)
+	if o.LowWatermark > o.HighWatermark {
+		return fmt.Errorf("transport: LowWatermark %d is above HighWatermark %d", o.LowWatermark, o.HighWatermark)
+	}
+	return cmp.Or(
+		notNegative("HighWatermark", o.HighWatermark), notNegative("LowWatermark", o.LowWatermark),
+		notNegative("MaxOutput", o.MaxOutput), notNegative("MaxInput", o.MaxInput),
+		notNegative("ReadTimeout", o.ReadTimeout), notNegative("IdleTimeout", o.IdleTimeout),
+		notNegative("CloseTimeout", o.CloseTimeout), notNegative("HandshakeTimeout", o.HandshakeTimeout),
+		o.Socket.check(),
+	)
+}
+
+func (o *SocketOptions) check() error {
+	return cmp.Or(notNegative("UserTimeout", o.UserTimeout), notNegative("ReceiveBuffer", o.ReceiveBuffer), notNegative("SendBuffer", o.SendBuffer))
+}
+
+func notNegative[T ~int | ~int64](name string, value T) error {
+	if value < 0 {
+		return fmt.Errorf("transport: %s is negative (%v)", name, value)
+	}
+	return nil
+}
+
+func (o *SocketOptions) apply(fd int32, tcp, reusePort bool) error {
+	err := sys.Configure(fd, tcp, sys.Options{
+		NoDelay: !o.Nagle, ReusePort: reusePort,
+		KeepAlive: cmp.Or(o.KeepAlive, 15*time.Second), UserTimeout: o.UserTimeout,
+		ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer,
+	})
+	if err == nil && o.Control != nil {
+		err = o.Control(uintptr(fd))
+	}
+	return err
+}

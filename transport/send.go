@@ -1,0 +1,109 @@
+package transport
+
+import (
+	"syscall"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/buffer"
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+// fileSlice bounds how long one sendfile holds the loop.
+const fileSlice = 1 << 20
+
+// send hands the kernel whatever comes next: bytes, a file, or FIN. It reports
+// whether a send is now queued with the backend.
+func (c *Conn) send() (queued bool) {
+	if c.at(awaitingRoom | backingOff | finSent) {
+		return false
+	}
+	queue := &c.out
+	if t := c.session(); t != nil {
+		t.encrypt()
+		queue = &t.wire
+	}
+	switch parts, file := c.gather(queue); {
+	case len(parts) > 0:
+		c.home.io.Backend().Send(c.socket, parts)
+		return true
+	case file != nil:
+		if n, errno := sys.SendFile(c.socket.FD, file.FD, file.Offset, int(min(file.Size, fileSlice))); n == 0 && errno == 0 {
+			c.fail(errShortFile)
+		} else {
+			c.sent(n, errno)
+		}
+	case c.at(finWanted) && !c.is(failed):
+		c.sendFIN()
+	}
+	return false
+}
+
+func (c *Conn) gather(queue **buffer.Output) (parts [][]byte, file *buffer.File) {
+	c.mu.Lock()
+	if *queue != nil {
+		parts, file = (*queue).Gather()
+	}
+	c.mu.Unlock()
+	return parts, file
+}
+
+func (c *Conn) sendFIN() {
+	// With both directions done, closing the socket sends it.
+	if c.steps |= finSent; !c.isFinished() {
+		// A peer that has reset the stream is reported by the read, if one follows.
+		if errno := sys.CloseWrite(c.socket.FD); errno != 0 && errno != syscall.ENOTCONN {
+			c.failCall("shutdown", errno)
+		}
+	}
+}
+
+// sent takes the result of a send. After a short one the next says EAGAIN.
+func (c *Conn) sent(n int, errno syscall.Errno) {
+	if errno != 0 {
+		c.sendFailed(errno)
+		return
+	}
+	if s := c.home.shard; s != nil {
+		s.bytesOut.Add(uint64(n))
+	}
+	x := c.extras.Load()
+	if x != nil {
+		c.noteWrite(&x.clocks)
+	}
+	var more bool
+	if x != nil && x.tls != nil {
+		more = x.tls.sent(n)
+	} else {
+		more = c.consume(n)
+	}
+	if more || c.at(closeWhenDone|finWanted) {
+		c.touch()
+	}
+}
+
+func (c *Conn) sendFailed(errno syscall.Errno) {
+	switch t := c.session(); {
+	case errno == syscall.EAGAIN:
+		c.steps |= awaitingRoom
+		c.home.io.Backend().Start(backend.Writable, c.socket)
+		c.updateClocks()
+	case errno == syscall.EPIPE && t != nil && t.onlyNotifyLeft && c.at(peerFinished):
+		c.steps |= finSent // a peer need not stay for our close_notify
+		c.touch()
+	default:
+		c.ended("write", errno)
+	}
+}
+
+// consume drops n bytes of output, and reports whether advance has more to do.
+func (c *Conn) consume(n int) (more bool) {
+	c.mu.Lock()
+	c.out = c.out.Consume(int64(n))
+	c.charge(&c.outputCharge, c.out.Memory())
+	if more = c.out != nil; c.is(unwritable) && c.out.Len() <= int64(c.home.options.LowWatermark) {
+		c.setWritable(true)
+		more = true
+	}
+	c.mu.Unlock()
+	return more
+}
