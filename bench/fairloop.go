@@ -1,0 +1,232 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
+)
+
+// Fairloop is this library on one backend, with its default settings.
+func Fairloop(kind backend.Kind) Contestant {
+	kinds := map[Kind]Start{}
+	add := func(start func(Job, *loop.Group) (Subject, error), served ...Kind) {
+		for _, workload := range served {
+			kinds[workload] = func(job Job) (Subject, error) {
+				group, err := loop.NewGroup(loop.GroupConfig{Config: loop.Config{Backend: kind, IORatio: job.IORatio}, Loops: job.Loops})
+				if err != nil {
+					return Subject{}, err
+				}
+				return start(job, group)
+			}
+		}
+	}
+	add(serveStreams, Echo, UnixEcho, TLSEcho, Churn, Idle, Memory, Stream, Framed, Workers, Broadcast, BesideWorker, BesideNet, File, soak)
+	add(serveFlood, Flood)
+	add(servePackets, UDPEcho)
+	add(dialLoops, Dial)
+	add(runTasks, Execute, Submit, Call)
+	add(runTimers, Timers, TimerReset, TimerLate)
+	return Contestant{Name: kind.String(), Ours: true, Kinds: kinds}
+}
+
+// tryBackend says why the named backend cannot run here.
+func tryBackend(ctx context.Context, name string) error {
+	var config loop.Config
+	if err := config.Backend.UnmarshalText([]byte(name)); err != nil {
+		return err
+	}
+	l, err := loop.New(config)
+	if err != nil {
+		return err
+	}
+	return l.Shutdown(ctx)
+}
+
+type serviceHandler struct {
+	transport.BaseHandler
+	service Service[*transport.Conn]
+}
+
+func (h *serviceHandler) OnData(c *transport.Conn, data []byte) int { return h.service(c, data) }
+
+// write ignores the error: the connection has closed, and its client will notice.
+func write(c *transport.Conn, p []byte) { _, _ = c.Write(p) }
+
+func (j Job) listenURL() string {
+	network, address := j.ListenAddr()
+	return network + "://" + address
+}
+
+func serveStreams(job Job, group *loop.Group) (subject Subject, err error) {
+	var config transport.Config
+	service := NewService(job.Params, write, write)
+	switch job.Kind {
+	case TLSEcho:
+		config.TLS, err = tlsConfig()
+	case File:
+		service, err = fileService(job)
+	case soak:
+		service = soakService()
+	}
+	if err != nil {
+		return subject, err
+	}
+	server, err := transport.Listen(group, job.listenURL(), &serviceHandler{service: service}, config)
+	if err != nil {
+		return subject, err
+	}
+	return ListeningAt(server.Addr()), nil
+}
+
+func fileService(job Job) (Service[*transport.Conn], error) {
+	path, err := job.writeFile()
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	return eachMessage(1, func(c *transport.Conn, _ []byte) { _ = c.SendFile(file, 0, int64(job.Size)) }), err
+}
+
+// soakService echoes from goroutines on half of the connections.
+func soakService() Service[*transport.Conn] {
+	seed, work := maphash.MakeSeed(), startWorkers(write)
+	return func(c *transport.Conn, input []byte) int {
+		if maphash.Comparable(seed, c)%2 == 0 {
+			work(c, input)
+		} else {
+			write(c, input)
+		}
+		return len(input)
+	}
+}
+
+func executor(l *loop.Loop) func(func()) {
+	return func(task func()) { Must(l.Execute(task)) }
+}
+
+func serveFlood(job Job, group *loop.Group) (Subject, error) {
+	subject, err := serveStreams(job, group)
+	if err != nil {
+		return subject, err
+	}
+	var executors []func(func())
+	for _, l := range group.Loops() {
+		executors = append(executors, executor(l))
+	}
+	measure, first := StartFlood(job.Interval, executors...), group.Loops()[0]
+	subject.Measure = func(d time.Duration) (Sample, error) {
+		before := first.Stats()
+		sample, err := measure(d)
+		sample[IOShare] = first.Stats().AchievedRatio(before)
+		return sample, err
+	}
+	return subject, nil
+}
+
+func servePackets(job Job, group *loop.Group) (Subject, error) {
+	echo := transport.PacketHandlerFunc(func(c *transport.PacketConn, data []byte, from netip.AddrPort) {
+		_ = c.WriteTo(data, from) // as if the network had lost it
+	})
+	server, err := transport.ListenPacket(group, job.listenURL(), echo, transport.PacketConfig{})
+	if err != nil {
+		return Subject{}, err
+	}
+	return ListeningAt(server.Addr()), nil
+}
+
+// A dialer makes one connection after another, each for one echo.
+type dialer struct {
+	transport.BaseHandler
+	loop    *loop.Loop
+	address string
+	message []byte
+	left    int
+	err     error // nil once this connection has had its echo
+	done    func(error)
+}
+
+var errNoEcho = errors.New("closed before the echo")
+
+func dialLoops(job Job, group *loop.Group) (Subject, error) {
+	message := payload(job.Size)
+	return timeDials(job.Conns, func(done func(error)) {
+		d := &dialer{loop: group.Next(), address: job.Server.Addr, message: message, left: dialsEach, done: done}
+		d.dial()
+	}), nil
+}
+
+func (d *dialer) dial() {
+	d.err = errNoEcho
+	dialled := func(_ *transport.Conn, err error) {
+		if err != nil {
+			d.done(err)
+		}
+	}
+	dialled(nil, transport.Dial(context.Background(), d.loop, d.address, d, transport.DialConfig{}, dialled))
+}
+
+func (d *dialer) OnOpen(c *transport.Conn) { write(c, d.message) }
+
+func (d *dialer) OnData(c *transport.Conn, data []byte) int {
+	if len(data) < len(d.message) {
+		return 0
+	}
+	_, d.err = check(d.message, data)
+	c.Abort()
+	return len(data)
+}
+
+func (d *dialer) OnClose(*transport.Conn, error) {
+	if d.left--; d.left == 0 || d.err != nil {
+		d.done(d.err)
+	} else {
+		d.dial()
+	}
+}
+
+func runTasks(job Job, group *loop.Group) (Subject, error) {
+	return TimeTasks(job.Params, executor(group.Next())), nil
+}
+
+func runTimers(job Job, group *loop.Group) (Subject, error) {
+	l := group.Next()
+	onLoop := func(batch func()) error {
+		_, err := loop.Call(context.Background(), l, func() (struct{}, error) {
+			batch()
+			return struct{}{}, nil
+		})
+		return err
+	}
+	switch job.Kind {
+	case TimerLate:
+		return timeLateness(job.Interval, func(task func()) error {
+			_, err := l.Schedule(job.Interval, task)
+			return err
+		}), nil
+	case TimerReset:
+		timeouts := make([]*loop.Timeout, job.Timers)
+		return timeTimers(job.Timers, onLoop, func(i int, delay time.Duration) {
+			if timeouts[i] == nil {
+				timeouts[i] = l.NewTimeout(func() {})
+			}
+			timeouts[i].Reset(delay)
+		})
+	default:
+		timers := make([]*loop.Timer, job.Timers)
+		return timeTimers(job.Timers, onLoop, func(i int, delay time.Duration) {
+			if timers[i] != nil {
+				timers[i].Cancel()
+			}
+			var err error
+			timers[i], err = l.Schedule(delay, func() {})
+			Must(err)
+		})
+	}
+}

@@ -1,0 +1,165 @@
+package bench
+
+import (
+	"errors"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// timeOps returns a subject that repeats batch, which says how many operations it did.
+func timeOps(batch func() (int, error)) Subject {
+	return Subject{Measure: func(d time.Duration) (Sample, error) {
+		if _, err := batch(); err != nil { // lets queues grow to their working size
+			return nil, err
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		ops, start, cpu := 0, clock(), CPUTime(os.Getpid())
+		for ops == 0 || clock()-start < d {
+			n, err := batch()
+			if err != nil {
+				return nil, err
+			}
+			ops += n
+		}
+		sample := Sample{}
+		sample.AddRate(ops, clock()-start, CPUTime(os.Getpid())-cpu)
+		runtime.ReadMemStats(&after)
+		sample[AllocsPerOp] = float64(after.Mallocs-before.Mallocs) / float64(ops)
+		return sample, nil
+	}}
+}
+
+// TimeTasks returns the subject of Execute, Submit or Call. execute queues a task
+// for the one goroutine that runs them.
+func TimeTasks(p Params, execute func(task func())) Subject {
+	done := make(chan struct{}, 1)
+	signal := func() { done <- struct{}{} }
+	drain := func() {
+		execute(signal)
+		<-done
+	}
+	switch p.Kind {
+	case Execute:
+		return timeExecute(p.Producers, execute)
+	case Submit:
+		return Subject{Measure: func(d time.Duration) (Sample, error) {
+			delays := newLatencies()
+			for end := clock() + d; clock() < end; pause(p.Interval) {
+				submitted := clock()
+				execute(func() { delays.record(clock() - submitted) })
+			}
+			drain()
+			return delays.sample(), nil
+		}}
+	default:
+		return timeOps(func() (int, error) {
+			const calls = 256
+			for range calls {
+				drain()
+			}
+			return calls, nil
+		})
+	}
+}
+
+// pause spins through a gap that is too short for Go's timers.
+func pause(d time.Duration) {
+	if d < time.Millisecond {
+		spin(d)
+	} else {
+		time.Sleep(d)
+	}
+}
+
+func timeExecute(producers int, execute func(func())) Subject {
+	const burst = 1 << 18 // within every contestant's bound
+	// The padding keeps the consumer's writes off lines that the producers read.
+	count := new(struct {
+		_     [128]byte
+		tasks int
+		_     [128]byte
+	})
+	task := func() { count.tasks++ }
+	counted := make(chan int, 1)
+	report := func() { counted <- count.tasks }
+	each := burst / producers
+	return timeOps(func() (int, error) {
+		count.tasks = 0
+		var group sync.WaitGroup
+		for range producers {
+			group.Go(func() {
+				for range each {
+					execute(task)
+				}
+			})
+		}
+		group.Wait()
+		// Not every contestant keeps tasks in order, so one look is not enough.
+		for {
+			if execute(report); <-counted >= each*producers {
+				return each * producers, nil
+			}
+		}
+	})
+}
+
+// timeTimers keeps live timers, none of which is due within the hour, and renews
+// them in turn. within runs a batch on the goroutine that owns them.
+func timeTimers(live int, within func(batch func()) error, renew func(i int, delay time.Duration)) (Subject, error) {
+	next := 0
+	batch := func(n int) (int, error) {
+		return n, within(func() {
+			for range n {
+				renew(next, time.Hour+time.Duration(rand.Uint64()>>22))
+				if next++; next == live {
+					next = 0
+				}
+			}
+		})
+	}
+	_, err := batch(live)
+	return timeOps(func() (int, error) { return batch(1 << 14) }), err
+}
+
+func timeLateness(delay time.Duration, schedule func(task func()) error) Subject {
+	return Subject{Measure: func(d time.Duration) (Sample, error) {
+		lateness, fired := newLatencies(), make(chan time.Duration, 1)
+		for end := clock() + d; clock() < end; {
+			due := clock() + delay
+			if err := schedule(func() { fired <- clock() }); err != nil {
+				return nil, err
+			}
+			lateness.record(<-fired - due)
+		}
+		return lateness.sample(), nil
+	}}
+}
+
+// dialsEach is how many connections each of Dial's dialers makes in a batch.
+const dialsEach = 16
+
+// timeDials starts dialers at once. Each makes dialsEach connections, one after
+// the other, and then calls done.
+func timeDials(dialers int, start func(done func(error))) Subject {
+	results := make(chan error, dialers)
+	return timeOps(func() (n int, err error) {
+		for range dialers {
+			start(func(err error) { results <- err })
+		}
+		for range dialers {
+			err = errors.Join(err, <-results)
+		}
+		return dialers * dialsEach, err
+	})
+}
+
+// Must ends a contestant's process if a call that should not fail has failed.
+func Must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
