@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/netip"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
+)
+
+const (
+	// loadTasks is how many self-resubmitting tasks -task-load keeps on each loop.
+	loadTasks = 1024
+	maxLoops  = 1024
+)
+
+type serveFlags struct {
+	kind                             backend.Kind
+	addr, metrics, certFile, keyFile string
+	loops, ioRatio                   int
+	taskLoad, idleTimeout, drain     time.Duration
+}
+
+func (f *serveFlags) parse(args []string, stdout io.Writer) error {
+	flags := flag.NewFlagSet("serve", flag.ContinueOnError)
+	flags.TextVar(&f.kind, "backend", backend.Auto, "`name` of the backend: auto, uring or epoll")
+	flags.StringVar(&f.addr, "addr", "tcp://127.0.0.1:7000", "`address` to listen on: tcp://HOST:PORT, udp://HOST:PORT or unix://PATH")
+	flags.IntVar(&f.loops, "loops", runtime.GOMAXPROCS(0), "`number` of event loops")
+	flags.IntVar(&f.ioRatio, "io-ratio", loop.DefaultIORatio, "`percent` of busy time that goes to I/O, 1 to 100")
+	flags.DurationVar(&f.taskLoad, "task-load", 0, "keep 1,024 tasks of this length, such as 50us, queued on every loop")
+	flags.DurationVar(&f.idleTimeout, "idle-timeout", 0, "close a connection after this long without traffic (0 is never)")
+	flags.DurationVar(&f.drain, "drain-timeout", 3*time.Second, "how long connections may drain after SIGINT or SIGTERM")
+	flags.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics at http://`HOST:PORT`/metrics")
+	flags.StringVar(&f.certFile, "tls-cert", "", "serve TLS with this PEM certificate `file`")
+	flags.StringVar(&f.keyFile, "tls-key", "", "PEM private key `file` for -tls-cert")
+	if err := parseFlags(flags, "Runs an echo server until SIGINT or SIGTERM.", args, stdout); err != nil {
+		return err
+	}
+	if err := f.check(); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+func (f *serveFlags) check() error {
+	switch {
+	case f.ioRatio < 1 || f.ioRatio > 100:
+		return fmt.Errorf("-io-ratio %d is outside 1 to 100", f.ioRatio)
+	case f.loops < 1 || f.loops > maxLoops:
+		return fmt.Errorf("-loops %d is outside 1 to %d", f.loops, maxLoops)
+	case f.taskLoad < 0 || f.idleTimeout < 0 || f.drain < 0:
+		return errors.New("-task-load, -idle-timeout and -drain-timeout cannot be negative")
+	case (f.certFile == "") != (f.keyFile == ""):
+		return errors.New("-tls-cert and -tls-key go together")
+	case f.isUDP() && (f.certFile != "" || f.idleTimeout > 0):
+		return errors.New("-tls-cert and -idle-timeout do not apply to udp://")
+	default:
+		return nil
+	}
+}
+
+func (f *serveFlags) isUDP() bool {
+	scheme, _, found := strings.Cut(strings.ToLower(strings.TrimSpace(f.addr)), "://")
+	return found && strings.HasPrefix(scheme, "udp")
+}
+
+func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
+	var f serveFlags
+	if err := f.parse(args, stdout); err != nil {
+		return err
+	}
+	logger := slog.New(slog.NewTextHandler(stderr, nil))
+	group, err := loop.NewGroup(loop.GroupConfig{Loops: f.loops, Config: loop.Config{Backend: f.kind, IORatio: f.ioRatio, Logger: logger}})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, drain(group, f.drain, logger)) }()
+
+	addr, _, err := f.listen(group)
+	if errors.Is(err, transport.ErrBadAddress) {
+		return usageError{err}
+	} else if err != nil {
+		return err
+	}
+	if f.taskLoad > 0 {
+		for _, l := range group.Loops() {
+			keepBusy(l, f.taskLoad)
+		}
+	}
+	first := group.Loops()[0]
+	if reason := first.FallbackReason(); reason != nil {
+		logger.Info("falling back to epoll", "reason", reason)
+	}
+	fmt.Fprintf(stdout, "listening on %s://%v backend=%v loops=%d\n", addr.Network(), addr, first.Backend(), f.loops)
+	<-ctx.Done()
+	return nil
+}
+
+// listen starts the echo service. A UDP one has no Server.
+func (f *serveFlags) listen(group *loop.Group) (net.Addr, []*transport.Server, error) {
+	if f.isUDP() {
+		socket, err := transport.ListenPacket(group, f.addr, transport.PacketHandlerFunc(echoPacket), transport.PacketConfig{})
+		if err != nil {
+			return nil, nil, err
+		}
+		return socket.Addr(), nil, nil
+	}
+	config := transport.Config{Options: transport.Options{IdleTimeout: f.idleTimeout}}
+	if f.certFile != "" {
+		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+		if err != nil {
+			return nil, nil, fmt.Errorf("loading certificate %q and key %q: %w", f.certFile, f.keyFile, err)
+		}
+		config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	server, err := transport.Listen(group, f.addr, transport.HandlerFunc(echo), config)
+	if err != nil {
+		return nil, nil, err
+	}
+	return server.Addr(), []*transport.Server{server}, nil
+}
+
+func echo(c *transport.Conn, data []byte) int {
+	_, _ = c.Write(data) // it fails only on a connection that is closing
+	return len(data)
+}
+
+func echoPacket(c *transport.PacketConn, data []byte, from netip.AddrPort) {
+	_ = c.WriteTo(data, from) // UDP may drop
+}
+
+// keepBusy fills l with tasks that each spin for length and then queue again.
+func keepBusy(l *loop.Loop, length time.Duration) {
+	var task func()
+	task = func() {
+		for start := time.Now(); l.State() == loop.Running; {
+			if time.Since(start) >= length {
+				_ = l.Execute(task) // only a shutdown refuses it
+				return
+			}
+		}
+	}
+	for range loadTasks {
+		_ = l.Execute(task)
+	}
+}
+
+// drain shuts the group down. Connections that outstay the timeout are no failure
+// of the server's.
+func drain(group *loop.Group, timeout time.Duration, logger *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if err := group.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	logger.Warn("aborting what has not drained", "timeout", timeout)
+	return group.Shutdown(context.Background())
+}
