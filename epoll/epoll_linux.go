@@ -222,5 +222,5 @@ func (b *epollBackend) Close(deliver backend.Deliver) error {
 		}
 	}
 	b.deliverEnded(deliver)
-	return errors.Join(b.poller.close(), unix.Munmap(b.buffer))
+	return errors.Join(b.poller.close(), sys.Unmap(b.buffer))
 }

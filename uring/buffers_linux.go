@@ -77,7 +77,7 @@ func (r *bufferRing) publish() {
 	}
 }
 
-func (r *bufferRing) close() error { return unix.Munmap(r.mapping) }
+func (r *bufferRing) close() error { return sys.Unmap(r.mapping) }
 
 // view reads mapped memory, which the kernel has aligned, as n values of T.
 func view[T any](memory []byte, n int) []T {

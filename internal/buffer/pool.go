@@ -5,6 +5,7 @@ package buffer
 import (
 	"math/bits"
 	"sync"
+	"sync/atomic"
 )
 
 // Pooled sizes are the powers of two between these.
@@ -15,11 +16,27 @@ const (
 
 var pools [maxShift - minShift + 1]sync.Pool
 
+var tally atomic.Pointer[atomic.Int64]
+
+// Tally adds one to n for each block taken, and subtracts one for each given back,
+// until stop is called. It lets a test find leaks, and is goroutine-safe.
+func Tally(n *atomic.Int64) (stop func()) {
+	tally.Store(n)
+	return func() { tally.Store(nil) }
+}
+
+func count(change int64) {
+	if n := tally.Load(); n != nil {
+		n.Add(change)
+	}
+}
+
 // A Block is pooled memory. Its length is the part in use.
 type Block struct{ Bytes []byte }
 
 // Get returns an empty block with room for at least size bytes.
 func Get(size int) *Block {
+	count(1)
 	shift := bits.Len(uint(max(size, 1<<minShift) - 1))
 	if shift <= maxShift {
 		if b, ok := pools[shift-minShift].Get().(*Block); ok {
@@ -31,6 +48,7 @@ func Get(size int) *Block {
 
 // Release gives the block back. It is not goroutine-safe.
 func (b *Block) Release() {
+	count(-1)
 	if shift := bits.Len(uint(cap(b.Bytes) - 1)); shift <= maxShift {
 		b.Bytes = b.Bytes[:0]
 		pools[shift-minShift].Put(b)

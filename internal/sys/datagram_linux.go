@@ -67,7 +67,7 @@ func NewDatagramSocket(fd int32) (*DatagramSocket, error) {
 }
 
 // Free releases the receive buffers.
-func (s *DatagramSocket) Free() error { return unix.Munmap(s.buffers) }
+func (s *DatagramSocket) Free() error { return Unmap(s.buffers) }
 
 // Receive returns the waiting datagrams, valid until the next call.
 func (s *DatagramSocket) Receive() ([]Datagram, syscall.Errno) {
