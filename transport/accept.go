@@ -135,7 +135,7 @@ func (a *acceptor) removeFile() {
 // admit sends a new connection to its loop.
 func (a *acceptor) admit(fd int32) {
 	s, target := a.server, a.loop
-	if !s.config.ReusePort {
+	if len(s.acceptors) == 1 {
 		target = s.loops.Next()
 	}
 	if limit := int64(s.config.MaxConns); s.conns.Add(1) > limit && limit > 0 || target.IO().Hold() != nil {
@@ -146,6 +146,10 @@ func (a *acceptor) admit(fd int32) {
 	}
 	s.accepted.Add(1)
 	s.live.Add(1)
+	if o := &s.config.Socket; a.socket.Unix {
+		// A Unix socket inherits nothing from its listener, which took these sizes.
+		_ = sys.Configure(fd, false, sys.Options{ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer})
+	}
 	c := &Conn{socket: backend.Socket{FD: fd, Unix: a.socket.Unix}}
 	c.home = a.homeFor(c, target)
 	if target == a.loop {

@@ -84,6 +84,14 @@ func checkRunning(loops []*loop.Loop) error {
 	return nil
 }
 
+// checkStream refuses a socket of messages, which a stream's reads would cut short.
+func checkStream(local net.Addr) error {
+	if network := local.Network(); !slices.Contains(streamNetworks, network) {
+		return fmt.Errorf("transport: cannot adopt a %s socket as a stream", network)
+	}
+	return nil
+}
+
 // listenConfig has package net apply the options before it binds.
 func (e *endpoint) listenConfig(options *SocketOptions, reusePort bool) *net.ListenConfig {
 	config := &net.ListenConfig{Control: func(network, _ string, raw syscall.RawConn) (err error) {

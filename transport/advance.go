@@ -102,7 +102,7 @@ func (c *Conn) open() {
 
 // deliverPending makes the callbacks that were waiting for a change of state.
 func (c *Conn) deliverPending() {
-	if c.at(inputUnoffered) {
+	if c.flags.And(^pausedSince)&pausedSince != 0 && c.kept.Len() > 0 || c.at(inputUnoffered) {
 		c.offerKept()
 	}
 	// Even a crossing that is already over is told: a writer may be waiting for its end.
@@ -112,7 +112,7 @@ func (c *Conn) deliverPending() {
 	if c.at(toldUnwritable) && !c.is(unwritable) {
 		c.tellWritability(true)
 	}
-	if c.steps&(peerFinished|toldEOF|inputUnoffered) == peerFinished && c.mayDeliver() {
+	if c.steps&(peerFinished|toldEOF|inputUnoffered) == peerFinished && c.mayDeliver() && !c.is(pausedSince) {
 		c.steps |= toldEOF
 		if t := c.session(); t != nil && !t.notified {
 			c.closeOnceDone(ErrTruncated)

@@ -17,6 +17,7 @@ import (
 const (
 	flushRequested uint32 = 1 << iota
 	userPaused
+	pausedSince  // the loop last looked, even if that pause is over
 	pausesItself // on its own output
 	crossedHigh  // since the handler was last told
 	unwritable   // changed under mu, as are those below
@@ -37,7 +38,7 @@ const (
 	receiving      // a Receive is under way
 	awaitingRoom   // a Writable is under way
 	backingOff     // after the kernel ran short of memory
-	inputUnoffered // a pause came before the handler had seen all kept input
+	inputUnoffered // kept input is due to the handler once a pause ends
 	peerFinished
 	toldEOF
 	toldUnwritable
@@ -183,7 +184,7 @@ func (c *Conn) Control(fn func(fd uintptr) error) error {
 
 // Pause stops OnData and OnEOF at once, and then reading. It is goroutine-safe.
 func (c *Conn) Pause() {
-	c.flags.Or(userPaused)
+	c.flags.Or(userPaused | pausedSince)
 	c.touch()
 }
 

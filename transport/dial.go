@@ -1,10 +1,10 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
@@ -66,7 +66,7 @@ func DialWait(ctx context.Context, l *loop.Loop, address string, handler Handler
 // completes as Dial does.
 func Adopt(l *loop.Loop, conn net.Conn, handler Handler, config DialConfig, done func(*Conn, error)) error {
 	d, err := newDialer(l, handler, config, done)
-	if err != nil {
+	if err = cmp.Or(err, checkStream(conn.LocalAddr())); err != nil {
 		return errors.Join(err, conn.Close())
 	}
 	c, local, remote := d.conn, conn.LocalAddr(), conn.RemoteAddr()
@@ -81,9 +81,7 @@ func Adopt(l *loop.Loop, conn net.Conn, handler Handler, config DialConfig, done
 	default:
 		c.socket.Unix, d.home.peerName = true, sys.PeerPath(c.socket.FD)
 	}
-	if network := local.Network(); network != "tcp" && network != "unix" {
-		err = fmt.Errorf("transport: cannot adopt a %s socket as a stream", network)
-	} else if err = config.Socket.apply(c.socket.FD, !c.socket.Unix, false); err == nil {
+	if err = config.Socket.apply(c.socket.FD, !c.socket.Unix, false); err == nil {
 		err = d.home.io.Post(d.adopt)
 	}
 	if err != nil {

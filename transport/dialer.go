@@ -158,8 +158,9 @@ func (d *dialer) connect() (err error) {
 	if s.FD, err = sys.NewStream(d.peer); err != nil {
 		return err
 	}
-	if err := d.config.Socket.apply(s.FD, !s.Unix, false); err != nil {
-		return err
+	options := &d.config.Socket
+	if panicked := d.home.io.Guard(options.Control, func() { err = options.apply(s.FD, !s.Unix, false) }); panicked != nil || err != nil {
+		return cmp.Or(panicked, err)
 	}
 	return sys.Connect(s.FD, d.peer, d.target.address)
 }

@@ -27,8 +27,7 @@ func (c *Conn) mayDeliver() bool { return !c.paused() && !c.is(failed) && !c.at(
 // updateReceive starts or cancels reading. A pause by the connection's own output
 // usually ends with the next send, so that cancels only once input is piling up.
 func (c *Conn) updateReceive() {
-	flags := c.flags.Load()
-	wanted := !pausedExplicitly(flags) && (!pausedByOutput(flags) || !c.at(inputUnoffered))
+	wanted := !pausedExplicitly(c.flags.Load()) && !c.at(inputUnoffered)
 	if t := c.session(); t != nil && t.congested() {
 		wanted = false
 	}
@@ -80,8 +79,10 @@ func (c *Conn) offerKept() {
 	c.checkKept()
 }
 
+// checkKept spares input that a pause holds back from the cap. Reading has stopped,
+// and how much had been read by then is neither the peer's doing nor the handler's.
 func (c *Conn) checkKept() {
-	if size := c.kept.Len(); size > c.home.options.MaxInput {
+	if size := c.kept.Len(); size > c.home.options.MaxInput && !c.at(inputUnoffered) {
 		c.fail(ErrInputLimit)
 	} else if c.charge(&c.inputCharge, size) {
 		c.home.shard.server.evict(c)
@@ -103,7 +104,7 @@ func (c *Conn) offer(data []byte) (total int) {
 				c.fail(fmt.Errorf("transport: OnData consumed %d of %d bytes", n, len(rest)))
 				return
 			}
-			if n == 0 {
+			if n == 0 && c.mayDeliver() {
 				return
 			}
 			poison(rest[:n])

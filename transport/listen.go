@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -60,7 +61,7 @@ func Listen(loops loop.Set, address string, handler Handler, config Config) (*Se
 func Serve(loops loop.Set, listener net.Listener, handler Handler, config Config) (*Server, error) {
 	s, err := newServer(loops, handler, config)
 	if err == nil {
-		err = checkRunning(loops.Loops())
+		err = cmp.Or(checkStream(listener.Addr()), checkRunning(loops.Loops()))
 	}
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())

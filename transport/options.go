@@ -53,7 +53,7 @@ type SocketOptions struct {
 	// kernel tunes them.
 	ReceiveBuffer, SendBuffer int
 	// Control sets any other option, before the socket is bound or connected.
-	// Accepted connections inherit from their listener.
+	// Accepted TCP connections inherit from their listener.
 	Control func(fd uintptr) error
 }
 
