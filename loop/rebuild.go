@@ -32,8 +32,8 @@ func (l *Loop) noteWait(outcome backend.Outcome) {
 	if r.emptyWaits++; r.emptyWaits >= rebuildAfter || r.failure != nil {
 		if !l.rebuild() {
 			time.Sleep(brokenPause)
+			l.tick()
 		}
-		l.tick()
 	}
 }
 
@@ -45,6 +45,7 @@ func (l *Loop) rebuild() bool {
 	if l.now < r.nextTry {
 		return false
 	}
+	defer l.tick() // a rebuild is neither I/O time nor task time
 	replacement, err := l.choice.factory()
 	if err != nil {
 		r.delay = min(max(2*r.delay, minRebuildDelay), maxRebuildDelay)
@@ -53,12 +54,18 @@ func (l *Loop) rebuild() bool {
 		return false
 	}
 	l.config.Logger.Warn("rebuilding the backend", "empty_waits", r.emptyWaits, "error", r.failure)
-	*r = repair{}
+	if r.failure != nil {
+		r.nextTry = l.now + minRebuildDelay // the replacement may fail in the same way
+	}
+	*r = repair{nextTry: r.nextTry}
 	l.gate.Settle()
 	old := l.io.backend
 	l.io.backend, l.io.ready = replacement, false
 	if err := old.Close(l.io.onEvent); err != nil {
 		l.config.Logger.Error("closing the old backend", "error", err)
+	}
+	if l.State() != Running {
+		l.nudge() // the last socket may just have closed
 	}
 	l.stats.rebuilds.Add(1)
 	return true

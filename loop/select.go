@@ -14,6 +14,9 @@ const maxOffers = 4
 // includes I/O.
 func (l *Loop) selectEvents() bool {
 	l.enter(PhaseSelect)
+	if l.repair.failure != nil {
+		l.rebuild() // here too, since a loop that has tasks never gets to sleep
+	}
 	for !l.poll() {
 		if l.yielder.InCompany() && l.offer() || l.spin() || l.offer() || l.sleep() {
 			break
@@ -66,7 +69,7 @@ func (l *Loop) spin() bool {
 	if !l.spinner.Try() {
 		return false
 	}
-	for end := l.realNow() + l.spinner.Limit; l.realNow() < end; {
+	for end := after(l.realNow(), l.spinner.Limit); l.realNow() < end; l.breathe() {
 		if l.poll() {
 			l.spinner.Paid()
 			return true
