@@ -33,13 +33,13 @@ func Call[T any](ctx context.Context, l *Loop, fn func() (T, error)) (T, error) 
 	}
 	c := &call[T]{done: make(chan struct{})}
 	awake := !l.gate.Asleep()
-	err := l.Execute(func() {
+	err := l.submit(&l.tasks, func() {
 		if err := l.io.Guard(fn, func() { c.value, c.err = fn() }); err != nil {
 			c.err = err
 		}
 		c.answered.Store(true)
 		close(c.done)
-	})
+	}, submitAwaited)
 	if err != nil {
 		return zero, err
 	}

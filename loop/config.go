@@ -38,6 +38,7 @@ type Config struct {
 	WaitWhenFull bool
 	// OnReject is called, on the submitter's goroutine, with a task that a full
 	// queue rejected. The submission returns its result instead of ErrQueueFull.
+	// [Call] does not use it.
 	OnReject func(task func()) error
 
 	// Spin bounds how long an idle loop polls before it sleeps, which it does only

@@ -11,17 +11,17 @@ import (
 // Execute queues a task, also when called on the loop. If one call returns before
 // another starts, its task runs first. A task is either refused, with
 // [ErrQueueFull] or [ErrClosed], or run exactly once. It is goroutine-safe.
-func (l *Loop) Execute(task func()) error { return l.submit(&l.tasks, task, false) }
+func (l *Loop) Execute(task func()) error { return l.submit(&l.tasks, task, submitPlain) }
 
 // ExecuteLazy is like Execute, but leaves a sleeping loop asleep unless the queue
 // is half full. The task runs, in order, once the loop has other work. It is
 // goroutine-safe.
-func (l *Loop) ExecuteLazy(task func()) error { return l.submit(&l.tasks, task, true) }
+func (l *Loop) ExecuteLazy(task func()) error { return l.submit(&l.tasks, task, submitLazy) }
 
 // ExecuteTail queues a task for the end of the round, after the task phase and
 // whatever its budget. One queued by a tail task waits for the next round. It is
 // goroutine-safe.
-func (l *Loop) ExecuteTail(task func()) error { return l.submit(&l.tails, task, false) }
+func (l *Loop) ExecuteTail(task func()) error { return l.submit(&l.tails, task, submitPlain) }
 
 // Dispatch runs task at once when called on the loop, and is Execute otherwise.
 // It is goroutine-safe.
@@ -33,16 +33,27 @@ func (l *Loop) Dispatch(task func()) error {
 	return nil
 }
 
-func (l *Loop) submit(queue *mpsc.Queue, task func(), lazy bool) error {
+type submitMode uint8
+
+const (
+	submitPlain submitMode = iota
+	submitLazy
+	// submitAwaited keeps a task from Config.OnReject, which could drop it and
+	// leave its caller waiting, or run it off the loop.
+	submitAwaited
+)
+
+func (l *Loop) submit(queue *mpsc.Queue, task func(), mode submitMode) error {
 	if task == nil {
 		return ErrNilTask
 	}
+	lazy := mode == submitLazy
 	if status := queue.Push(task, lazy); status != mpsc.Pushed {
 		if status == mpsc.Full && l.config.WaitWhenFull && !OnAnyLoop() {
 			status = l.full.pushWhenRoom(queue, task, lazy)
 		}
 		if status != mpsc.Pushed {
-			return l.refuse(status, task)
+			return l.refuse(status, task, mode)
 		}
 	}
 	if l.State() != Running {
@@ -54,12 +65,12 @@ func (l *Loop) submit(queue *mpsc.Queue, task func(), lazy bool) error {
 	return nil
 }
 
-func (l *Loop) refuse(status mpsc.Status, task func()) error {
+func (l *Loop) refuse(status mpsc.Status, task func(), mode submitMode) error {
 	if status == mpsc.Closed {
 		return ErrClosed
 	}
 	l.full.rejections.Add(1)
-	if l.config.OnReject != nil {
+	if l.config.OnReject != nil && mode != submitAwaited {
 		return l.config.OnReject(task)
 	}
 	return ErrQueueFull

@@ -113,6 +113,7 @@ func (l *Loop) runTails() (used time.Duration) {
 	for end := l.tails.Tail(); l.tails.Head() < end; {
 		_, elapsed := l.runBatch(&l.tails, 1)
 		used += elapsed
+		l.breathe()
 	}
 	return used
 }
