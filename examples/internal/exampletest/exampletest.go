@@ -1,0 +1,136 @@
+// Package exampletest runs an example as a process of its own, as its users do.
+package exampletest
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/looptest"
+)
+
+const asProgram = "FAIRLOOP_EXAMPLE_MAIN"
+
+// Main is an example's TestMain. In a process from Start it runs main instead of
+// the tests, which saves a build and keeps the race detector on.
+func Main(m *testing.M, main func()) {
+	if os.Getenv(asProgram) == "" {
+		os.Exit(m.Run())
+	}
+	main()
+}
+
+// A Server is a running example.
+type Server struct {
+	// Addr is the HOST:PORT that it listens on.
+	Addr string
+	// Stop sends SIGTERM and returns the result of the process. It is goroutine-safe.
+	Stop func() error
+}
+
+// Each runs body as a subtest on each backend, with a server of its own.
+func Each(t *testing.T, body func(t *testing.T, server *Server)) {
+	t.Helper()
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) { body(t, Start(t, kind)) })
+}
+
+// Start runs the example on a free loopback port until the test ends.
+func Start(t *testing.T, kind backend.Kind, args ...string) *Server {
+	t.Helper()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd := exec.CommandContext(looptest.Context(t), self, append([]string{"-backend", kind.String(), "-addr", "tcp://127.0.0.1:0"}, args...)...)
+	cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Stderr = t.Output()
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	stop := sync.OnceValue(func() error {
+		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells of a process that has died
+		return cmd.Wait()
+	})
+	t.Cleanup(func() {
+		if err := stop(); !terminated(err) {
+			assert.NoError(t, err)
+		}
+	})
+
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	require.NoError(t, err)
+	addr, found := strings.CutPrefix(strings.TrimSpace(line), "listening on tcp://")
+	require.True(t, found, "the first line is %q", line)
+	return &Server{Addr: addr, Stop: stop}
+}
+
+// terminated reports whether the process had no handler for SIGTERM.
+func terminated(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM
+}
+
+// A Client is a connection that fails its test on an error. No method is
+// goroutine-safe.
+type Client struct {
+	*net.TCPConn
+	t      *testing.T
+	reader *bufio.Reader
+}
+
+// Dial connects until the test ends. It is goroutine-safe.
+func (s *Server) Dial(t *testing.T) *Client {
+	t.Helper()
+	conn, err := net.Dial("tcp", s.Addr)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	require.NoError(t, conn.SetDeadline(time.Now().Add(looptest.Patience)))
+	return &Client{TCPConn: conn.(*net.TCPConn), t: t, reader: bufio.NewReader(conn)}
+}
+
+// Send writes text.
+func (c *Client) Send(text string) {
+	c.t.Helper()
+	_, err := io.WriteString(c, text)
+	require.NoError(c.t, err)
+}
+
+// Line reads one line, and returns it without its ending.
+func (c *Client) Line() string {
+	c.t.Helper()
+	line, err := c.reader.ReadString('\n')
+	require.NoError(c.t, err)
+	return strings.TrimRight(line, "\r\n")
+}
+
+// Rest reads up to the server's EOF.
+func (c *Client) Rest() string {
+	c.t.Helper()
+	rest, err := io.ReadAll(c.reader)
+	require.NoError(c.t, err)
+	return string(rest)
+}
+
+// Run runs a client program and returns its output. A missing program skips the
+// test, or fails it if the variable CI is set.
+func Run(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	cmd := exec.CommandContext(looptest.Context(t), program, args...)
+	cmd.Stderr = t.Output()
+	output, err := cmd.Output()
+	require.NoError(t, err, "%s", output)
+	return string(output)
+}
