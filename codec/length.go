@@ -1,0 +1,147 @@
+package codec
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+)
+
+// LengthField frames begin with their length as an unsigned integer. The zero value
+// is four big-endian bytes that count the payload, and the frame is that payload.
+type LengthField struct {
+	// Size is the width of the field, 1 to 8 bytes. The default is 4.
+	Size         int
+	LittleEndian bool
+	// Offset is the number of bytes before the field. If there are any, the frame is
+	// the whole message with its header, and encoding fills in the field.
+	Offset int
+	// Adjust is added to the field to give the number of bytes that follow it. For a
+	// length that counts itself it is -Size.
+	Adjust int
+	// MaxFrame bounds the frame. The default is [DefaultMaxFrame].
+	MaxFrame int
+}
+
+// complete fills in the defaults.
+func (f *LengthField) complete() (err error) {
+	if f.Size = cmp.Or(f.Size, 4); f.Size < 1 || f.Size > 8 || f.Offset < 0 || f.Offset > ceiling || f.Adjust < -ceiling || f.Adjust > ceiling {
+		return fmt.Errorf("codec: a length field cannot have size %d, offset %d and adjustment %d", f.Size, f.Offset, f.Adjust)
+	}
+	f.MaxFrame, err = frameLimit(f.MaxFrame)
+	return err
+}
+
+// keptHeader returns how many bytes of a frame are header.
+func (f *LengthField) keptHeader() int {
+	if f.Offset == 0 {
+		return 0
+	}
+	return f.Offset + f.Size
+}
+
+// shift returns the place in the length of the field's i-th byte.
+func (f *LengthField) shift(i int) int {
+	if f.LittleEndian {
+		return 8 * i
+	}
+	return 8 * (f.Size - 1 - i)
+}
+
+// Decode implements [Decoder]. It is goroutine-safe.
+func (f LengthField) Decode(data []byte, _ int) (frame []byte, size int, err error) {
+	err = f.complete()
+	header := f.Offset + f.Size
+	if err != nil || len(data) < header {
+		return nil, 0, err
+	}
+	var length uint64
+	for i, b := range data[f.Offset:header] {
+		length |= uint64(b) << f.shift(i)
+	}
+	switch body := int(length) + f.Adjust; {
+	case length > 2*ceiling || body > f.MaxFrame-f.keptHeader():
+		return nil, 0, tooLarge(f.MaxFrame)
+	case body < 0:
+		return nil, 0, fmt.Errorf("%w: its length is %d, and the least is %d", ErrMalformed, length, -f.Adjust)
+	default:
+		return cut(data, header-f.keptHeader(), header+body)
+	}
+}
+
+func (f LengthField) wrap(frame []byte) (envelope, error) {
+	if err := f.complete(); err != nil {
+		return envelope{}, err
+	}
+	e := envelope{fieldSize: f.Size, fieldAt: f.Offset, bodyAt: f.keptHeader()}
+	length := len(frame) - e.bodyAt - f.Adjust
+	switch {
+	case len(frame) > f.MaxFrame:
+		return e, tooLarge(f.MaxFrame)
+	case len(frame) < e.bodyAt || length < 0:
+		return e, fmt.Errorf("%w: %d bytes are less than its header", ErrMalformed, len(frame))
+	case length>>(8*f.Size) != 0:
+		return e, fmt.Errorf("%w: %d does not fit a %d-byte length field", ErrTooLarge, length, f.Size)
+	}
+	for i := range f.Size {
+		e.field[i] = byte(length >> f.shift(i))
+	}
+	return e, nil
+}
+
+// Varint frames begin with their payload's length as a base-128 varint, as
+// delimited Protocol Buffers do. The frame is the payload.
+type Varint struct {
+	// MaxFrame bounds the frame. The default is [DefaultMaxFrame].
+	MaxFrame int
+}
+
+// Decode implements [Decoder]. It is goroutine-safe.
+func (f Varint) Decode(data []byte, _ int) (frame []byte, size int, err error) {
+	limit, err := frameLimit(f.MaxFrame)
+	if err != nil {
+		return nil, 0, err
+	}
+	switch length, header := binary.Uvarint(data); {
+	case header < 0, header == 0 && len(data) >= binary.MaxVarintLen64:
+		return nil, 0, fmt.Errorf("%w: its length has more than 64 bits", ErrMalformed)
+	case header == 0:
+		return nil, 0, nil
+	case length > uint64(limit):
+		return nil, 0, tooLarge(limit)
+	default:
+		return cut(data, header, header+int(length))
+	}
+}
+
+func (f Varint) wrap(frame []byte) (e envelope, err error) {
+	e.fieldSize = binary.PutUvarint(e.field[:], uint64(len(frame)))
+	return e, checkSize(frame, f.MaxFrame)
+}
+
+// Fixed frames all have one size, and nothing between them.
+type Fixed struct {
+	// Size must be positive.
+	Size int
+}
+
+func (f Fixed) check() error {
+	if f.Size < 1 {
+		return fmt.Errorf("codec: a fixed frame cannot have %d bytes", f.Size)
+	}
+	return nil
+}
+
+// Decode implements [Decoder]. It is goroutine-safe.
+func (f Fixed) Decode(data []byte, _ int) (frame []byte, size int, err error) {
+	if err := f.check(); err != nil {
+		return nil, 0, err
+	}
+	return cut(data, 0, f.Size)
+}
+
+func (f Fixed) wrap(frame []byte) (e envelope, err error) {
+	if err = f.check(); err == nil && len(frame) != f.Size {
+		err = fmt.Errorf("%w: it has %d bytes instead of %d", ErrMalformed, len(frame), f.Size)
+	}
+	return e, err
+}
