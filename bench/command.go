@@ -252,15 +252,22 @@ func (h *harness) selectContestants(ctx context.Context, workloads []Workload) (
 		if len(only) > 0 && !slices.Contains(only, c.Name) || c.Ours && h.backend != "all" && h.backend != c.Name {
 			continue
 		}
+		if c.Name == h.backend { // asked for by name, it is not just left out
+			if err := tryBackend(ctx, c.Name); err != nil {
+				return nil, nil, err
+			}
+		}
 		kinds := map[Kind]Start{}
 		for _, w := range workloads {
 			start, able := c.Kinds[w.Kind]
 			if _, prepared := kinds[w.Kind]; !able || prepared {
 				continue
 			}
-			if err := h.prepare(ctx, c, w.Kind); err == nil {
+			err := h.prepare(ctx, c, w.Kind)
+			switch note := fmt.Sprintf("%s is left out: %v", c.Name, err); {
+			case err == nil:
 				kinds[w.Kind] = start
-			} else if note := fmt.Sprintf("%s is left out: %v", c.Name, err); !slices.Contains(notes, note) {
+			case !slices.Contains(notes, note):
 				notes = append(notes, note)
 			}
 		}

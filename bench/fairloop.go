@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/codec"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -66,19 +67,23 @@ func (j Job) listenURL() string {
 
 func serveStreams(job Job, group *loop.Group) (subject Subject, err error) {
 	var config transport.Config
-	service := NewService(job.Params, write, write)
+	plain := &serviceHandler{service: NewService(job.Params, write, write)}
+	handler := transport.Handler(plain)
 	switch job.Kind {
+	case Framed:
+		framing := codec.LengthField{MaxFrame: job.Size}
+		handler = codec.NewHandler(framing, codec.HandlerFunc(func(c *transport.Conn, frame []byte) { _ = codec.Write(c, framing, frame) }))
 	case TLSEcho:
 		config.TLS, err = tlsConfig()
 	case File:
-		service, err = fileService(job)
+		plain.service, err = fileService(job)
 	case soak:
-		service = soakService()
+		plain.service = soakService()
 	}
 	if err != nil {
 		return subject, err
 	}
-	server, err := transport.Listen(group, job.listenURL(), &serviceHandler{service: service}, config)
+	server, err := transport.Listen(group, job.listenURL(), handler, config)
 	if err != nil {
 		return subject, err
 	}

@@ -9,13 +9,13 @@ import (
 )
 
 // Payload bytes are below 0x80, which leaves the others free to mean something.
-// So no server needs state for each connection beyond its library's own.
+// So no server needs state for each connection beyond its library's own. The
+// Netty contestant has copies of these values.
 const (
-	// EndOfMessage ends a Stream message, and acknowledges it.
-	EndOfMessage = 0x80 + iota
-	forWorker    // starts the message that BesideWorker times
-	joinFirst    // starts a new Broadcast audience
-	join         // joins it
+	endOfMessage = 0x80 + iota // ends a Stream message, and acknowledges it
+	forWorker                  // starts the message that BesideWorker times
+	joinFirst                  // starts a new Broadcast audience
+	join                       // joins it
 )
 
 const (
@@ -47,7 +47,7 @@ func newScript(p Params) []exchange {
 	}
 	switch p.Kind {
 	case Stream:
-		return repeated(append(payload(p.Size-1), EndOfMessage), []byte{EndOfMessage})
+		return repeated(append(payload(p.Size-1), endOfMessage), []byte{endOfMessage})
 	case File:
 		return repeated([]byte{0}, payload(p.Size))
 	case HTTP:

@@ -24,7 +24,7 @@ func NewService[C comparable](p Params, reply, post func(C, []byte)) Service[C] 
 	switch p.Kind {
 	case Stream:
 		return func(c C, input []byte) int {
-			if last := input[len(input)-1:]; last[0] == EndOfMessage {
+			if last := input[len(input)-1:]; last[0] == endOfMessage {
 				reply(c, last)
 			}
 			return len(input)
@@ -61,7 +61,8 @@ func eachMessage[C comparable](size int, handle func(C, []byte)) Service[C] {
 	}
 }
 
-// framedEcho decodes and encodes each frame, and writes once for all of them.
+// framedEcho is for libraries without a codec. It decodes and encodes each frame,
+// and writes once for all of them.
 func framedEcho[C comparable](reply func(C, []byte)) Service[C] {
 	buffers := sync.Pool{New: func() any { return new([]byte) }}
 	return func(c C, input []byte) int {

@@ -40,7 +40,7 @@ func redisContestant() bench.Contestant {
 func prepareKV(ctx context.Context, contestant, dir string) error {
 	_, noClient := exec.LookPath("redis-benchmark")
 	if _, noServer := exec.LookPath("redis-server"); noClient != nil || noServer != nil {
-		return errors.New("in kv only, which needs redis-server and redis-benchmark")
+		return errors.New("only of the kv workloads, which need redis-server and redis-benchmark")
 	}
 	if contestant == "redis" {
 		return nil
