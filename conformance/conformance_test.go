@@ -12,6 +12,7 @@ var selected backend.Kind
 
 func init() {
 	flag.TextVar(&selected, "backend", backend.Auto, "test only this backend, uring or epoll, instead of both")
+	flag.DurationVar(&looptest.Patience, "patience", looptest.Patience, "how long to wait for something that must happen")
 }
 
 // eachSelected runs body on the backends that -backend allows.

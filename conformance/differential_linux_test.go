@@ -1,0 +1,18 @@
+package conformance
+
+import (
+	"testing"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/epoll"
+	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/uring"
+)
+
+func TestBackendsAndModelRunTheSameRounds(t *testing.T) {
+	if selected != backend.Auto {
+		t.Skip("it needs both backends")
+	}
+	looptest.Require(t, backend.Uring)
+	compareRounds(t, uring.New, epoll.New)
+}

@@ -1,0 +1,283 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/loop"
+)
+
+var wakeupRules = []rule{
+	{"Wakeup/NeverLost/Asleep", checkWakesSleeper},
+	{"Wakeup/NeverLost/Race", checkWakeRace},
+	{"Wakeup/NeverLost/Lazy", checkLazy},
+	{"Wakeup/Coalesced", checkCoalesced},
+	{"Wakeup/Idle/Sleeps", checkIdleSleeps},
+	{"Wakeup/Idle/Spins", checkIdleSpins},
+	{"Wakeup/Rebuild/Threshold", checkRebuildThreshold},
+	{"Wakeup/Rebuild/Connections", checkRebuildWithConnections},
+	{"Wakeup/Rebuild/BackOff", checkRebuildBackOff},
+	{"Wakeup/Rebuild/FailureWhileBusy", checkRebuildWhileBusy},
+}
+
+type flushFunc func()
+
+func (f flushFunc) Flush() { f() }
+
+// waysToWake are the calls from another goroutine that must end a sleep.
+func waysToWake(l *loop.Loop) []func(func()) error {
+	return []func(func()) error{
+		l.Execute, l.Dispatch, l.ExecuteTail, l.IO().Post,
+		func(task func()) error {
+			_, err := l.Schedule(0, task)
+			return err
+		},
+		func(task func()) error {
+			l.IO().RequestFlush(flushFunc(task))
+			return nil
+		},
+	}
+}
+
+func checkWakesSleeper(t *testing.T, factory backend.Factory) {
+	l, p := startTapped(t, factory, loop.Config{Spin: -1})
+	ran := make(chan struct{}, 1)
+	for range 2 { // the second time it sleeps toward a later timer
+		for _, submit := range waysToWake(l) {
+			p.awaitSleep(t)
+			require.NoError(t, submit(func() { ran <- struct{}{} }))
+			looptest.Await(t, ran)
+		}
+		_, err := l.Schedule(time.Hour, func() {})
+		require.NoError(t, err)
+	}
+}
+
+// Each submission comes while the loop is on its way back to sleep.
+func checkWakeRace(t *testing.T, factory backend.Factory) {
+	for _, spin := range []time.Duration{-1, 2 * usec} {
+		l := looptest.Start(t, loop.Config{NewBackend: factory, Spin: spin})
+		ways := waysToWake(l)
+		var ran atomic.Int64
+		finished := make(chan struct{}, 1)
+		for i := range int64(effort(1000, 100)) {
+			require.NoError(t, ways[int(i)%len(ways)](func() {
+				finished <- struct{}{}
+				ran.Add(1)
+			}))
+			for tries := 0; tries < 20_000 && ran.Load() == i; tries++ { // parking would miss the moment
+				continue
+			}
+			looptest.Await(t, finished)
+			for range i % 100 * 20 {
+				ran.Load()
+			}
+		}
+	}
+}
+
+func checkLazy(t *testing.T, factory backend.Factory) {
+	s := startStepper(t, factory, loop.Config{QueueSize: 8})
+	s.settle()
+	for range 2 {
+		require.NoError(t, s.ExecuteLazy(s.task("lazy", 0)))
+	}
+	assert.Zero(t, s.tap.wakes.Load())
+	assert.Empty(t, s.settle())
+	s.queue(1, 0)
+	assert.EqualValues(t, 1, s.tap.wakes.Load())
+	assert.Equal(t, []string{"lazy", "lazy", "task"}, s.settle())
+
+	for range 4 {
+		assert.EqualValues(t, 1, s.tap.wakes.Load())
+		require.NoError(t, s.ExecuteLazy(s.task("lazy", 0)))
+	}
+	assert.EqualValues(t, 2, s.tap.wakes.Load(), "the queue is half full")
+	assert.Len(t, s.settle(), 4)
+}
+
+func checkCoalesced(t *testing.T, factory backend.Factory) {
+	s := startStepper(t, factory, loop.Config{})
+	ways, ran := waysToWake(s.Loop), 0
+	const rounds = 20
+	submitAll := func() {
+		for _, submit := range ways {
+			assert.NoError(t, submit(func() { ran++ }))
+		}
+	}
+	race := func() {
+		var wg sync.WaitGroup
+		for range rounds {
+			wg.Go(submitAll)
+		}
+		wg.Wait()
+	}
+	race()
+	s.on(submitAll)
+	s.settle()
+	require.Zero(t, s.tap.wakes.Load(), "the loop was awake")
+	for sleeps := range int64(3) {
+		race()
+		require.Equal(t, sleeps+1, s.tap.wakes.Load())
+		s.settle()
+	}
+	assert.Equal(t, (4*rounds+1)*len(ways), ran)
+	assert.EqualValues(t, 3, s.Stats().WakeupsSent)
+
+	s.schedule(time.Second, func() {})
+	s.settle()
+	s.schedule(time.Minute, func() {})
+	assert.EqualValues(t, 4, s.tap.wakes.Load(), "a later timer needs no wakeup")
+}
+
+func checkIdleSleeps(t *testing.T, factory backend.Factory) {
+	l, p := startTapped(t, factory, loop.Config{})
+	w := newRawConn(t, "tcp", l, (*rawConn).write)
+	looptest.On(t, l, w.open)
+	w.peerWrites(t, "x")
+	peerReads(t, w.peer, 1)
+	assert.Equal(t, backend.Forever, p.awaitSleep(t), "the spin ends, and there is no tick")
+
+	// A loop that did not really sleep would wait thousands of times meanwhile.
+	before := p.sleeps.Load()
+	time.Sleep(20 * msec)
+	assert.Less(t, p.sleeps.Load()-before, int64(10), "only signals may end its wait")
+}
+
+func checkIdleSpins(t *testing.T, factory backend.Factory) {
+	l, p := startTapped(t, factory, loop.Config{Spin: time.Hour})
+	looptest.Until(t, "the loop has spun", func() bool { return p.polls.Load() > 100 })
+	looptest.On(t, l, func() {})
+	assert.Zero(t, p.sleeps.Load()+p.wakes.Load(), "a spinning loop finds work by itself")
+
+	s := startStepper(t, factory, loop.Config{})
+	s.settle()
+	assert.Less(t, s.tap.polls.Load(), int64(16), "with spinning off it polls only around yields")
+}
+
+// A flakyFactory makes backends whose blocking waits can be made to end early.
+type flakyFactory struct {
+	tap
+	emptyWaits atomic.Int64 // how many of the next waits end for no reason
+	attempts   atomic.Int64
+	refuse     atomic.Bool
+}
+
+func (f *flakyFactory) config(factory backend.Factory) loop.Config {
+	if f.wait == nil {
+		f.wait = func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
+			if timeout != 0 && f.emptyWaits.Load() > 0 {
+				f.emptyWaits.Add(-1)
+				return backend.Nothing, nil
+			}
+			return inner.Wait(timeout)
+		}
+	}
+	return loop.Config{Spin: -1, Logger: slog.New(slog.DiscardHandler), NewBackend: f.over(func() (backend.Backend, error) {
+		if f.attempts.Add(1); f.refuse.Load() {
+			return nil, errors.New("refused on purpose")
+		}
+		return factory()
+	})}
+}
+
+// endEarly has count waits in a row end for no reason, and then one properly.
+func (f *flakyFactory) endEarly(t *testing.T, l *loop.Loop, count int64) {
+	var sleeps int64
+	looptest.On(t, l, func() {
+		sleeps = f.sleeps.Load()
+		f.emptyWaits.Store(count)
+	})
+	looptest.Until(t, "a real wait has begun", func() bool { return f.sleeps.Load() > sleeps+count })
+	looptest.On(t, l, func() {})
+}
+
+func checkRebuildThreshold(t *testing.T, factory backend.Factory) {
+	var f flakyFactory
+	l := looptest.Start(t, f.config(factory))
+	w := newRawConn(t, "tcp", l, (*rawConn).write)
+	looptest.On(t, l, w.open)
+	for _, c := range []struct{ waits, rebuilds int64 }{{511, 0}, {511, 0}, {512, 1}, {511, 1}, {1024, 3}} {
+		f.endEarly(t, l, c.waits)
+		w.peerWrites(t, "x")
+		assert.Equal(t, "x", peerReads(t, w.peer, 1))
+		require.EqualValues(t, c.rebuilds, l.Stats().Rebuilds, "after %d empty waits", c.waits)
+	}
+}
+
+// A messageLog is a slog.Handler that passes on each record's message.
+type messageLog chan string
+
+func (m messageLog) Enabled(context.Context, slog.Level) bool { return true }
+func (m messageLog) WithAttrs([]slog.Attr) slog.Handler       { return m }
+func (m messageLog) WithGroup(string) slog.Handler            { return m }
+
+func (m messageLog) Handle(_ context.Context, record slog.Record) error {
+	select {
+	case m <- record.Message:
+	default: // a test that has failed no longer reads
+	}
+	return nil
+}
+
+func checkRebuildBackOff(t *testing.T, factory backend.Factory) {
+	var (
+		f     flakyFactory
+		clock looptest.Clock
+	)
+	log, config := make(messageLog, 16), f.config(factory)
+	config.Clock, config.Logger = clock.Now, slog.New(log)
+	l := looptest.Start(t, config)
+	w := newRawConn(t, "tcp", l, (*rawConn).write)
+	looptest.On(t, l, w.open)
+	f.refuse.Store(true)
+	looptest.On(t, l, func() { f.emptyWaits.Store(1 << 30) })
+	for failures := range int64(2) {
+		assert.Contains(t, looptest.Await(t, log), "keeping the old one")
+		left := f.emptyWaits.Load()
+		looptest.Until(t, "more waits have ended early", func() bool { return f.emptyWaits.Load() < left-3 })
+		assert.Equal(t, 2+failures, f.attempts.Load(), "it does not try again at once")
+		f.refuse.Store(failures == 0)
+		clock.Advance(time.Minute)
+	}
+	assert.Contains(t, looptest.Await(t, log), "rebuilding")
+	f.emptyWaits.Store(0)
+	w.peerWrites(t, "x")
+	assert.Equal(t, "x", peerReads(t, w.peer, 1))
+}
+
+// A loop that always has tasks never sleeps, and must notice a failure all the same.
+func checkRebuildWhileBusy(t *testing.T, factory backend.Factory) {
+	var (
+		f      flakyFactory
+		broken atomic.Bool
+	)
+	f.wait = func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
+		if broken.Load() && f.attempts.Load() == 1 {
+			return backend.Nothing, errors.New("broken on purpose")
+		}
+		return inner.Wait(timeout)
+	}
+	l := looptest.Start(t, f.config(factory))
+	w := newRawConn(t, "tcp", l, (*rawConn).write)
+	var again func()
+	again = func() { _ = l.Execute(again) } // until the shutdown refuses it
+	looptest.On(t, l, func() {
+		w.open()
+		again()
+		broken.Store(true)
+	})
+	w.peerWrites(t, "x")
+	assert.Equal(t, "x", peerReads(t, w.peer, 1))
+	assert.EqualValues(t, 1, l.Stats().Rebuilds)
+}
