@@ -50,6 +50,7 @@ func (s *Server) addAcceptor(l *loop.Loop, listener net.Listener) error {
 
 func (s *Server) start() {
 	s.live.Store(int64(len(s.acceptors)))
+	s.listening.Store(int64(len(s.acceptors)))
 	for _, a := range s.acceptors {
 		if a.loop.IO().Post(a.attach) != nil {
 			a.abandon()
@@ -71,7 +72,7 @@ func (a *acceptor) abandon() {
 	a.stopped = true
 	a.removeFile()
 	sys.Close(a.socket.FD)
-	a.server.leave()
+	a.server.acceptorClosed()
 }
 
 func (a *acceptor) accept() {
@@ -118,7 +119,7 @@ func (a *acceptor) close() {
 	a.removeFile()
 	a.loop.IO().Backend().Release(a.socket)
 	a.loop.IO().Detach(a.socket.Slot)
-	a.server.leave()
+	a.server.acceptorClosed()
 }
 
 // removeFile spares a file that a successor has put in its place.

@@ -59,6 +59,8 @@ type Server struct {
 	accepted, refused atomic.Uint64
 	live              atomic.Int64 // acceptors and connections
 	done              chan struct{}
+	listening         atomic.Int64 // acceptors
+	unbound           chan struct{}
 }
 
 // A shard is a server's part on one loop.
@@ -77,7 +79,7 @@ func newServer(loops loop.Set, handler Handler, config Config) (*Server, error) 
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, handler: handler, loops: loops, shards: map[*loop.Loop]*shard{}, done: make(chan struct{})}
+	s := &Server{config: config, handler: handler, loops: loops, shards: map[*loop.Loop]*shard{}, done: make(chan struct{}), unbound: make(chan struct{})}
 	s.budget.limit, s.handshakes.limit = config.MemoryBudget/chargeUnit, config.MaxHandshakes
 	for _, l := range loops.Loops() {
 		s.shards[l] = &shard{server: s}
@@ -118,19 +120,32 @@ func (s *Server) wait(ctx context.Context) error {
 
 func (s *Server) stop(stage loop.Stage) {
 	s.stage.Or(uint32(stage)) // StageAbort has the bits of StageDrain
+	s.StopAccepting()
 	for l, shard := range s.shards {
 		// A loop refuses only once it has closed its sockets.
 		_ = l.IO().Post(func() {
-			for _, a := range s.acceptors {
-				if a.loop == l {
-					a.Stop(stage)
-				}
-			}
 			for _, c := range shard.snapshot() {
 				(*connOwner)(c).Stop(stage)
 			}
 		})
 	}
+}
+
+// StopAccepting closes the listener and leaves the connections as they are. It never
+// waits: the channel is closed once the address is free. It can be called again, and
+// is goroutine-safe.
+func (s *Server) StopAccepting() <-chan struct{} {
+	for _, a := range s.acceptors {
+		_ = a.loop.IO().Post(func() { a.Stop(loop.StageDrain) }) // or the loop has closed it
+	}
+	return s.unbound
+}
+
+func (s *Server) acceptorClosed() {
+	if s.listening.Add(-1) == 0 {
+		close(s.unbound)
+	}
+	s.leave()
 }
 
 func (s *Server) leave() {
