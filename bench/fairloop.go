@@ -11,6 +11,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/codec"
 	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/netconn"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -30,6 +31,7 @@ func Fairloop(kind backend.Kind) Contestant {
 	}
 	add(serveStreams, Echo, UnixEcho, TLSEcho, Churn, Idle, Memory, Stream, Framed, Workers, Broadcast, BesideWorker, BesideNet, File, soak)
 	add(serveFlood, Flood)
+	add(serveAdapter, HTTP)
 	add(servePackets, UDPEcho)
 	add(dialLoops, Dial)
 	add(runTasks, Execute, Submit, Call)
@@ -88,6 +90,14 @@ func serveStreams(job Job, group *loop.Group) (subject Subject, err error) {
 		return subject, err
 	}
 	return ListeningAt(server.Addr()), nil
+}
+
+func serveAdapter(job Job, group *loop.Group) (Subject, error) {
+	listener, err := netconn.Listen(group, job.listenURL(), netconn.Config{})
+	if err != nil {
+		return Subject{}, err
+	}
+	return serveHTTP(job, listener), nil
 }
 
 func fileService(job Job) (Service[*transport.Conn], error) {
