@@ -15,6 +15,8 @@ import (
 // ErrPoolFull means that a pool already has as much work as it may hold.
 var ErrPoolFull = errors.New("loop: worker pool is full")
 
+var errWorkExited = errors.New("loop: pool work called runtime.Goexit")
+
 // PoolConfig configures a pool. The zero value works.
 type PoolConfig struct {
 	// Workers is the most goroutines that run work. The default is GOMAXPROCS.
@@ -42,13 +44,22 @@ func NewPool(config PoolConfig) (*Pool, error) {
 	room := workers + cmp.Or(config.QueueSize, 4096)
 	p := &Pool{queue: make(chan func(), room), room: room}
 	for range workers {
-		p.workers.Go(func() {
-			for work := range p.queue {
-				work()
-			}
-		})
+		p.workers.Go(p.serve)
 	}
 	return p, nil
+}
+
+func (p *Pool) serve() {
+	exited := true
+	defer func() {
+		if exited { // the work called runtime.Goexit
+			p.workers.Go(p.serve)
+		}
+	}()
+	for work := range p.queue {
+		work()
+	}
+	exited = false
 }
 
 // Shutdown refuses new work and waits until the accepted work has run, or ctx
@@ -116,7 +127,7 @@ func Submit[T any](p *Pool, origin Origin, work func() (T, error), done func(T, 
 	}
 	var (
 		value T
-		err   error
+		err   = errWorkExited // unless it returns or panics
 	)
 	l := origin.Loop()
 	if err := l.io.Hold(); err != nil {
