@@ -29,14 +29,21 @@ func (e cleanEOF) OnEOF(c *transport.Conn) {
 	}
 }
 
-// withOptional spells out each combination, since Go cannot add methods at run time.
 func (a *adapter) withOptional() transport.Handler {
-	e, hasEOF := a.handler.(eof)
-	i, hasIdle := a.handler.(idle)
-	d, hasDrain := a.handler.(drain)
-	h, hasHandshake := a.handler.(handshake)
-	e = cleanEOF{e}
-	switch [...]bool{hasEOF, hasIdle, hasDrain, hasHandshake} {
+	var e eof
+	if handler, ok := a.handler.(eof); ok {
+		e = cleanEOF{handler}
+	}
+	i, _ := a.handler.(idle)
+	d, _ := a.handler.(drain)
+	h, _ := a.handler.(handshake)
+	return a.with(e, i, d, h)
+}
+
+// with adds the methods of the arguments that are not nil. It spells out each
+// combination, since Go cannot add methods at run time.
+func (a *adapter) with(e eof, i idle, d drain, h handshake) transport.Handler {
+	switch [...]bool{e != nil, i != nil, d != nil, h != nil} {
 	case [...]bool{true, false, false, false}:
 		return struct {
 			*adapter
