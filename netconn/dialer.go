@@ -1,6 +1,7 @@
 package netconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -27,8 +28,12 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 	if err == nil {
 		return connOf(raw), nil
 	}
-	if _, described := errors.AsType[*net.OpError](err); !described {
-		err = &net.OpError{Op: "dial", Net: network, Err: err}
-	}
-	return nil, err
+	// The transport's own wrapping would repeat the address and hide a Timeout method.
+	return nil, &net.OpError{Op: "dial", Net: network, Addr: target{network, address}, Err: cmp.Or(errors.Unwrap(err), err)}
 }
+
+// A target is an address as it was given, perhaps unresolved.
+type target struct{ network, address string }
+
+func (t target) Network() string { return t.network }
+func (t target) String() string  { return t.address }
