@@ -9,6 +9,7 @@ package netconn
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -84,10 +85,10 @@ func (c *Conn) take(p []byte) int {
 }
 
 func (c *Conn) readError(err error) error {
-	switch err { //nolint:errorlint // a cause that wraps these is a failure instead
-	case io.EOF:
-		return err
-	case os.ErrDeadlineExceeded:
+	switch {
+	case errors.Is(err, io.EOF):
+		return io.EOF
+	case err == os.ErrDeadlineExceeded: //nolint:errorlint // one that wraps it has closed the connection
 		if c.readTimeout == nil {
 			c.readTimeout = c.opError("read", err)
 		}
