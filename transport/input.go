@@ -31,7 +31,7 @@ func (c *Conn) updateReceive() {
 	if t := c.session(); t != nil && t.congested() {
 		wanted = false
 	}
-	switch wanted = (wanted || c.at(closing)) && !c.at(peerFinished|backingOff); {
+	switch wanted = (wanted || c.at(closing)) && !c.at(peerFinished|backingOff|gaveUp); {
 	case wanted && !c.at(receiving):
 		c.steps |= receiving
 		c.home.io.Backend().Start(backend.Receive, c.socket)
