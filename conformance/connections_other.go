@@ -1,3 +1,5 @@
+//go:build !linux
+
 package conformance
 
 func connectionRules() []rule { return nil }

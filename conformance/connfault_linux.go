@@ -1,0 +1,191 @@
+package conformance
+
+import (
+	"net"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/sys"
+	"github.com/fairloop/fairloop/transport"
+)
+
+var (
+	sendCalls = []sys.Call{sys.CallSend, sys.CallSendFile, sys.CallSendDatagrams}
+	readCalls = []sys.Call{sys.CallAccept, sys.CallReceive, sys.CallReceiveDatagrams}
+
+	connFaultRules = []connRule{
+		{"Faults/SystemCall/EINTR", failingCalls(syscall.EINTR, 1000, sendCalls, readCalls, []sys.Call{sys.CallEpollWait, sys.CallRingEnter})},
+		// Reads are left out: the kernel never says EAGAIN while input is waiting.
+		{"Faults/SystemCall/EAGAIN", failingCalls(syscall.EAGAIN, 1000, sendCalls, []sys.Call{sys.CallRingEnter})},
+		{"Faults/SystemCall/ENOBUFS", failingCalls(syscall.ENOBUFS, 2, sendCalls, readCalls)},
+		{"Faults/SystemCall/ENOMEM", failingCalls(syscall.ENOMEM, 2, sendCalls, readCalls, []sys.Call{sys.CallEpollControl, sys.CallRingEnter})},
+		{"Faults/SystemCall/CompletionQueueBusy", failingCalls(syscall.EBUSY, 1000, []sys.Call{sys.CallRingEnter})},
+		{"Faults/SystemCall/EMFILE", failingCalls(syscall.EMFILE, 2, []sys.Call{sys.CallAccept})},
+		{"Faults/Completion/ShortWrites", failingCompletions(0, 1000, backend.Send)},
+		{"Faults/Completion/EINTR", failingCompletions(syscall.EINTR, 1000, everyOp...)},
+		{"Faults/Completion/EAGAIN", failingCompletions(syscall.EAGAIN, 1000, backend.Send)},
+		{"Faults/Completion/ENOBUFS", failingCompletions(syscall.ENOBUFS, 2, everyOp...)},
+		{"Faults/Completion/ENOMEM", failingCompletions(syscall.ENOMEM, 2, everyOp...)},
+		{"Faults/Completion/EMFILE", failingCompletions(syscall.EMFILE, 2, backend.Accept)},
+		{"Faults/Completion/FatalErrorClosesOneConnection", (*scene).fatalSend},
+	}
+
+	everyOp = []backend.Op{backend.Accept, backend.Receive, backend.Readable, backend.Writable, backend.Send}
+)
+
+// A faultPlan fails every other use of some calls or operations, up to most times each.
+type faultPlan[K ~uint8] struct {
+	targets []K
+	most    int64
+	uses    [1 << 8]atomic.Int64
+	struck  atomic.Bool
+}
+
+func (p *faultPlan[K]) strikes(key K) bool {
+	n := p.uses[key].Add(1)
+	if !slices.Contains(p.targets, key) || n%2 == 0 || n > 2*p.most {
+		return false
+	}
+	p.struck.Store(true)
+	return true
+}
+
+// hurry starts the loop on a clock that moves with each round, so that the waits
+// after a shortage cost no time.
+func (s *scene) hurry() {
+	s.freeze()
+	var tick func()
+	l := s.loop()
+	tick = func() {
+		s.clock.Advance(sceneTick)
+		runtime.Gosched()
+		_ = l.ExecuteTail(tick) // until the loop shuts down
+	}
+	require.NoError(s, l.ExecuteTail(tick))
+}
+
+// everyKindOfTraffic accepts, echoes, sends a file, closes and exchanges datagrams.
+func (s *scene) everyKindOfTraffic() {
+	const forever = 1000 * time.Hour
+	file := s.tempFile(payload(overfull))
+	for _, network := range []string{"unix", "tcp"} {
+		w, peer := s.pair(network, s.spy(echoInput), transport.Options{WriteTimeout: forever, CloseTimeout: forever})
+		peer.echoes(payload(overfull))
+		require.NoError(s, w.SendFile(file, 0, overfull))
+		w.say("end")
+		require.NoError(s, w.Close())
+		peer.expect(payload(overfull))
+		peer.hear("end")
+		peer.expectEOF()
+		peer.hangUp()
+		w.closesWith(net.ErrClosed)
+	}
+	s.datagramsReturn("127.0.0.1:0", "127.0.0.1", 0, 1, 2000)
+}
+
+func failingCalls(errno syscall.Errno, most int64, calls ...[]sys.Call) func(*scene) {
+	return func(s *scene) {
+		plan := &faultPlan[sys.Call]{targets: slices.Concat(calls...), most: most}
+		s.hurry() // first, since a loop that cannot start is another matter
+		defer sys.InjectFaults(func(call sys.Call) syscall.Errno {
+			if plan.strikes(call) {
+				return errno
+			}
+			return 0
+		})()
+		s.everyKindOfTraffic()
+		if !plan.struck.Load() {
+			s.Skip("this backend makes no such call")
+		}
+	}
+}
+
+func failingCompletions(errno syscall.Errno, most int64, ops ...backend.Op) func(*scene) {
+	return func(s *scene) {
+		plan := s.failCompletions(errno, most, ops...)
+		s.hurry()
+		s.everyKindOfTraffic()
+		assert.True(s, plan.struck.Load())
+	}
+}
+
+func (s *scene) failCompletions(errno syscall.Errno, most int64, ops ...backend.Op) *faultPlan[backend.Op] {
+	plan := &faultPlan[backend.Op]{targets: ops, most: most}
+	s.wrapBackend(func(inner backend.Backend) backend.Backend {
+		return &faultyBackend{Backend: inner, plan: plan, errno: errno}
+	})
+	return plan
+}
+
+func (s *scene) fatalSend() {
+	s.failCompletions(syscall.ETIMEDOUT, 1, backend.Send)
+	h := s.spy(echoInput)
+	server := s.listen("tcp", h, transport.Options{})
+	w, peer := s.join(server, h)
+	_, bystander := s.join(server, h)
+	w.say("lost")
+	w.closesWith(syscall.ETIMEDOUT)
+	peer.expectReset()
+	bystander.ping()
+}
+
+// A faultyBackend completes operations with errno instead of starting them. If that
+// is zero, it cuts sends short.
+type faultyBackend struct {
+	backend.Backend
+	plan          *faultPlan[backend.Op]
+	errno         syscall.Errno
+	starts, sends []backend.Event
+}
+
+func (b *faultyBackend) Start(op backend.Op, s backend.Socket) {
+	if b.plan.strikes(op) {
+		b.starts = append(b.starts, backend.Event{Slot: s.Slot, Op: op, Err: b.errno})
+	} else {
+		b.Backend.Start(op, s)
+	}
+}
+
+func (b *faultyBackend) Send(s backend.Socket, parts [][]byte) {
+	switch {
+	case !b.plan.strikes(backend.Send):
+		b.Backend.Send(s, parts)
+	case b.errno == 0:
+		b.Backend.Send(s, [][]byte{parts[0][:len(parts[0])/3+1]})
+	default:
+		b.sends = append(b.sends, backend.Event{Slot: s.Slot, Op: backend.Send, Err: b.errno})
+	}
+}
+
+func (b *faultyBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
+	if len(b.starts) == 0 {
+		return b.Backend.Wait(timeout)
+	}
+	_, err := b.Backend.Wait(0)
+	return backend.Ready, err
+}
+
+func (b *faultyBackend) Process(deliver backend.Deliver) {
+	deliverFaults(&b.starts, deliver)
+	b.Backend.Process(deliver)
+}
+
+func (b *faultyBackend) Flush(deliver backend.Deliver) error {
+	deliverFaults(&b.sends, deliver)
+	return b.Backend.Flush(deliver)
+}
+
+func deliverFaults(queue *[]backend.Event, deliver backend.Deliver) {
+	events := *queue
+	*queue = nil
+	for i := range events {
+		deliver(&events[i])
+	}
+}
