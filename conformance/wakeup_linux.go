@@ -180,7 +180,11 @@ func (f *flakyFactory) config(factory backend.Factory) loop.Config {
 				f.emptyWaits.Add(-1)
 				return backend.Nothing, nil
 			}
-			return inner.Wait(timeout)
+			outcome, err := inner.Wait(timeout)
+			if outcome == backend.Nothing && timeout != 0 {
+				outcome = backend.Woken // a real one now and then is allowed, and would spoil the count
+			}
+			return outcome, err
 		}
 	}
 	return loop.Config{Spin: -1, Logger: slog.New(slog.DiscardHandler), NewBackend: f.over(func() (backend.Backend, error) {

@@ -107,7 +107,7 @@ func TestPlanted(t *testing.T) {
 	}
 	fails := func(t *testing.T, fault, test string) {
 		// Some faults show only as something that never happens.
-		output, err := run(t, fault, test, "-patience=500ms", "-test.failfast")
+		output, err := run(t, fault, test, "-patience=500ms", "-test.failfast", "-rapid.nofailfile", "-rapid.shrinktime=1ms")
 		assert.Error(t, err)
 		assert.Contains(t, output, "--- FAIL: "+test+" ", "the fault went unnoticed")
 	}
@@ -116,6 +116,13 @@ func TestPlanted(t *testing.T) {
 		passes(t, "TestHandshake")
 		fails(t, "LostWakeup", "TestHandshake")
 		fails(t, "NoRecheckBeforeSleep", "TestHandshake")
+	})
+	t.Run("Differential", func(t *testing.T) {
+		const test = "TestSuite/epoll/Differential/Rounds"
+		passes(t, test)
+		for _, fault := range []string{"InvertedBudget", "SleepCountedAsIO", "EnterNotCounted", "EarlyTimer", "TaskDroppedAtShutdown"} {
+			fails(t, fault, test)
+		}
 	})
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
