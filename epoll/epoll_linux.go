@@ -10,6 +10,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/sys"
+	"github.com/fairloop/fairloop/internal/table"
 )
 
 const (
@@ -28,8 +29,8 @@ type send struct {
 
 type epollBackend struct {
 	poller  *poller
-	sockets []socket           // by slot
-	ready   fifo.Queue[uint32] // slots with an operation that can advance
+	sockets table.Table[socket] // by slot
+	ready   fifo.Queue[uint32]  // slots with an operation that can advance
 	ended   fifo.Queue[backend.Event]
 	sends   fifo.Queue[send]
 	vector  sys.Vector
@@ -51,10 +52,7 @@ func New() (backend.Backend, error) {
 }
 
 func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
-	for int(s.Slot) >= len(b.sockets) {
-		b.sockets = append(b.sockets, socket{})
-	}
-	k := &b.sockets[s.Slot]
+	k := b.sockets.At(s.Slot)
 	k.fd = s.FD
 	k.active |= bit(op)
 	if errno := k.watch(b.poller, op, s.Slot); errno != 0 {
@@ -64,29 +62,25 @@ func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
 }
 
 func (b *epollBackend) Cancel(op backend.Op, s backend.Socket) {
-	if int(s.Slot) < len(b.sockets) {
-		b.end(op, s.Slot, unix.ECANCELED)
-	}
+	b.end(op, s.Slot, unix.ECANCELED)
 }
 
 // end stops op if it is under way, and leaves its last event for Process.
 func (b *epollBackend) end(op backend.Op, slot uint32, errno syscall.Errno) {
-	if k := &b.sockets[slot]; k.active&bit(op) != 0 {
+	if k := b.sockets.At(slot); k.active&bit(op) != 0 {
 		k.active &^= bit(op)
 		b.ended.Push(backend.Event{Slot: slot, Op: op, Err: errno})
 	}
 }
 
 func (b *epollBackend) Release(s backend.Socket) {
-	if int(s.Slot) < len(b.sockets) {
-		k := &b.sockets[s.Slot]
-		if k.watched != 0 {
-			// Closing is not enough while a copy of the descriptor lives on, as
-			// it does in any child process between fork and exec.
-			_ = b.poller.control(unix.EPOLL_CTL_DEL, s.FD, 0, 0)
-		}
-		*k = socket{queued: k.queued}
+	k := b.sockets.At(s.Slot)
+	if k.watched != 0 {
+		// Closing is not enough while a copy of the descriptor lives on, as
+		// it does in any child process between fork and exec.
+		_ = b.poller.control(unix.EPOLL_CTL_DEL, s.FD, 0, 0)
 	}
+	*k = socket{queued: k.queued}
 	sys.Close(s.FD)
 }
 
@@ -105,7 +99,7 @@ func (b *epollBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 		default:
 			// The edge may be one that nobody waits for, but it explains the wakeup.
 			outcome = backend.Woken
-			b.sockets[e.Fd].notice(b.poller, e.Events, uint32(e.Fd))
+			b.sockets.At(uint32(e.Fd)).notice(b.poller, e.Events, uint32(e.Fd))
 			b.enqueue(uint32(e.Fd))
 		}
 	}
@@ -118,7 +112,7 @@ func (b *epollBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 func (b *epollBackend) hasWork() bool { return b.ready.Len()+b.ended.Len() > 0 }
 
 func (b *epollBackend) enqueue(slot uint32) {
-	if k := &b.sockets[slot]; !k.queued && k.runnable() != 0 {
+	if k := b.sockets.At(slot); !k.queued && k.runnable() != 0 {
 		k.queued = true
 		b.ready.Push(slot)
 	}
@@ -129,19 +123,18 @@ func (b *epollBackend) Process(deliver backend.Deliver) {
 	received := 0
 	for n := min(b.ready.Len(), maxEvents); n > 0 && received < roundBytes; n-- {
 		slot := b.ready.Pop()
-		// deliver can move the table, so it is indexed afresh at each step.
-		b.sockets[slot].queued = false
-		if b.can(backend.Writable, slot) {
-			b.sockets[slot].ready &^= bit(backend.Writable)
+		k := b.sockets.At(slot)
+		if k.queued = false; k.can(backend.Writable) {
+			k.ready &^= bit(backend.Writable)
 			b.finish(deliver, backend.Writable, slot, 0)
 		}
 		switch {
-		case b.can(backend.Receive, slot):
+		case k.can(backend.Receive):
 			received += b.receive(deliver, slot)
-		case b.can(backend.Accept, slot):
+		case k.can(backend.Accept):
 			b.accept(deliver, slot)
-		case b.can(backend.Readable, slot):
-			b.sockets[slot].ready &^= inputOps
+		case k.can(backend.Readable):
+			k.ready &^= inputOps
 			b.finish(deliver, backend.Readable, slot, 0)
 		}
 		b.enqueue(slot)
@@ -155,19 +148,15 @@ func (b *epollBackend) deliverEnded(deliver backend.Deliver) {
 	}
 }
 
-func (b *epollBackend) can(op backend.Op, slot uint32) bool {
-	return b.sockets[slot].runnable()&bit(op) != 0
-}
-
 func (b *epollBackend) finish(deliver backend.Deliver, op backend.Op, slot uint32, errno syscall.Errno) {
-	b.sockets[slot].active &^= bit(op)
+	b.sockets.At(slot).active &^= bit(op)
 	b.event = backend.Event{Slot: slot, Op: op, Err: errno}
 	deliver(&b.event)
 }
 
 // receive reads once, so that a flooding socket waits its turn like the others.
 func (b *epollBackend) receive(deliver backend.Deliver, slot uint32) int {
-	k := &b.sockets[slot]
+	k := b.sockets.At(slot)
 	n, errno := sys.Receive(k.fd, b.buffer)
 	switch {
 	case n > 0:
@@ -186,13 +175,14 @@ func (b *epollBackend) receive(deliver backend.Deliver, slot uint32) int {
 }
 
 func (b *epollBackend) accept(deliver backend.Deliver, slot uint32) {
-	for n := 0; n < acceptBatch && b.can(backend.Accept, slot); n++ {
-		switch fd, errno := sys.Accept(b.sockets[slot].fd); errno {
+	k := b.sockets.At(slot)
+	for n := 0; n < acceptBatch && k.can(backend.Accept); n++ {
+		switch fd, errno := sys.Accept(k.fd); errno {
 		case 0:
 			b.event = backend.Event{Slot: slot, Op: backend.Accept, More: true, N: fd}
 			deliver(&b.event)
 		case unix.EAGAIN:
-			b.sockets[slot].ready &^= inputOps
+			k.ready &^= inputOps
 		case unix.EINTR:
 		default:
 			b.finish(deliver, backend.Accept, slot, errno)
@@ -216,9 +206,9 @@ func (b *epollBackend) Flush(deliver backend.Deliver) error {
 func (b *epollBackend) Wake() { sys.Signal(b.poller.wake) }
 
 func (b *epollBackend) Close(deliver backend.Deliver) error {
-	for slot := range b.sockets {
+	for slot := range b.sockets.Len() {
 		for op := range backend.Send {
-			b.end(op, uint32(slot), unix.ECANCELED)
+			b.end(op, slot, unix.ECANCELED)
 		}
 	}
 	b.deliverEnded(deliver)

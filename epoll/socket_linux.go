@@ -34,6 +34,8 @@ type socket struct {
 
 func (k *socket) runnable() opSet { return k.active & k.ready }
 
+func (k *socket) can(op backend.Op) bool { return k.runnable()&bit(op) != 0 }
+
 // watch makes sure that an edge comes when op can advance.
 func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
 	events := uint16(inputEvents)

@@ -13,8 +13,7 @@ type sqe struct {
 	len      uint32
 	opFlags  uint32
 	userData uint64
-	bufGroup uint16
-	_        [22]byte
+	_        [24]byte // buffer group 0 and more
 }
 
 // cqe is struct io_uring_cqe.
@@ -66,8 +65,7 @@ type providedBuffer struct {
 type bufferRegistration struct {
 	addr    uint64
 	entries uint32
-	group   uint16
-	_       [26]byte
+	_       [28]byte // buffer group 0 and more
 }
 
 const (
@@ -102,12 +100,10 @@ const (
 
 	acceptMultishot = 1 << 0
 	pollMultishot   = 1 << 0
-	recvPollFirst   = 1 << 0
 	recvMultishot   = 1 << 1
 
 	cqeBuffer      = 1 << 0
 	cqeMore        = 1 << 1
-	cqeNonEmpty    = 1 << 2
 	cqeBufferShift = 16
 
 	registerBufferRing = 22

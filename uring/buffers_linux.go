@@ -11,43 +11,30 @@ import (
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
-// The buffer groups. Light streams share many small buffers through multishot
-// receives; heavy ones take turns at a few large buffers, one receive at a time.
-const (
-	smallGroup = iota
-	largeGroup
-	groupCount
-)
-
-const (
-	// The extra cache line puts the buffers' first bytes in different cache sets.
-	smallSize    = 4<<10 + 64
-	largeSize    = 256<<10 + 64
-	largeBuffers = 8
-)
+// The extra cache line puts the buffers' first bytes in different cache sets.
+const bufferSize = 4<<10 + 64
 
 // A bufferRing is a group of buffers that the kernel picks from as data arrives.
 type bufferRing struct {
 	mapping []byte
 	entries []providedBuffer
 	buffers []byte
-	size    int
 	tail    uint16
 }
 
-func newBufferRing(ringFD, group, count, size int) (*bufferRing, error) {
+func newBufferRing(ringFD, count int) (*bufferRing, error) {
 	page := os.Getpagesize()
 	header := (count*int(unsafe.Sizeof(providedBuffer{})) + page - 1) / page * page
-	mapping, err := sys.Map(header + count*size)
+	mapping, err := sys.Map(header + count*bufferSize)
 	if err != nil {
 		return nil, err
 	}
-	r := &bufferRing{mapping: mapping, entries: view[providedBuffer](mapping, count), buffers: mapping[header:], size: size}
+	r := &bufferRing{mapping: mapping, entries: view[providedBuffer](mapping, count), buffers: mapping[header:]}
 	for id := range count {
 		r.recycle(uint16(id))
 	}
 	r.publish()
-	registration := bufferRegistration{addr: address(&mapping[0]), entries: uint32(count), group: uint16(group)}
+	registration := bufferRegistration{addr: address(&mapping[0]), entries: uint32(count)}
 	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(ringFD), registerBufferRing, uintptr(unsafe.Pointer(&registration)), 1, 0, 0)
 	if errno != 0 {
 		return nil, errors.Join(os.NewSyscallError("io_uring_register", errno), r.close())
@@ -57,13 +44,13 @@ func newBufferRing(ringFD, group, count, size int) (*bufferRing, error) {
 
 // bytes returns the first n bytes of a buffer.
 func (r *bufferRing) bytes(id uint16, n int) []byte {
-	return r.buffers[int(id)*r.size:][:n:n]
+	return r.buffers[int(id)*bufferSize:][:n:n]
 }
 
 // recycle gives a buffer back, with effect from the next publish.
 func (r *bufferRing) recycle(id uint16) {
 	entry := &r.entries[int(r.tail)&(len(r.entries)-1)]
-	entry.addr, entry.len, entry.id = address(&r.buffers[int(id)*r.size]), uint32(r.size), id
+	entry.addr, entry.len, entry.id = address(&r.buffers[int(id)*bufferSize]), bufferSize, id
 	r.tail++
 }
 

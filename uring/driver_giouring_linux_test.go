@@ -17,14 +17,14 @@ func TestLayoutsMatchGiouring(t *testing.T) {
 		ours, theirs any
 		names        map[string]string // of the fields that are not merely capitalized differently
 	}{
-		{sqe{}, giouring.SubmissionQueueEntry{}, map[string]string{"opFlags": "OpcodeFlags", "bufGroup": "BufIG"}},
+		{sqe{}, giouring.SubmissionQueueEntry{}, map[string]string{"opFlags": "OpcodeFlags"}},
 		{cqe{}, giouring.CompletionQueueEvent{}, nil},
 		{params{}, giouring.Params{}, map[string]string{"sq": "sqOff", "cq": "cqOff"}},
 		{sqOffsets{}, giouring.SQRingOffsets{}, nil},
 		{cqOffsets{}, giouring.CQRingOffsets{}, nil},
 		{waitArg{}, giouring.GetEventsArg{}, map[string]string{"timespec": "ts"}},
 		{providedBuffer{}, giouring.BufAndRing{}, map[string]string{"id": "Bid"}},
-		{bufferRegistration{}, giouring.BufReg{}, map[string]string{"addr": "RingAddr", "entries": "RingEntries", "group": "Bgid"}},
+		{bufferRegistration{}, giouring.BufReg{}, map[string]string{"addr": "RingAddr", "entries": "RingEntries"}},
 	} {
 		ours, theirs := reflect.TypeOf(c.ours), reflect.TypeOf(c.theirs)
 		assert.Equal(t, theirs.Size(), ours.Size(), ours)
@@ -69,11 +69,9 @@ func TestConstantsMatchGiouring(t *testing.T) {
 		"sqeSkipSuccess":     {sqeSkipSuccess, uint32(giouring.SqeCQESkipSuccess)},
 		"acceptMultishot":    {acceptMultishot, uint32(giouring.AcceptMultishot)},
 		"pollMultishot":      {pollMultishot, giouring.PollAddMulti},
-		"recvPollFirst":      {recvPollFirst, uint32(giouring.RecvsendPollFirst)},
 		"recvMultishot":      {recvMultishot, uint32(giouring.RecvMultishot)},
 		"cqeBuffer":          {cqeBuffer, giouring.CQEFBuffer},
 		"cqeMore":            {cqeMore, giouring.CQEFMore},
-		"cqeNonEmpty":        {cqeNonEmpty, giouring.CQEFSockNonempty},
 		"cqeBufferShift":     {cqeBufferShift, giouring.CQEBufferShift},
 		"registerBufferRing": {registerBufferRing, giouring.RegisterPbufRing},
 	} {

@@ -11,6 +11,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/sys"
+	"github.com/fairloop/fairloop/internal/table"
 )
 
 const (
@@ -24,14 +25,16 @@ const (
 // of its own, which also keeps the kernel's queue from overflowing.
 type ringBackend struct {
 	ring    *driver
-	groups  [groupCount]*bufferRing
+	buffers *bufferRing
+	large   []byte // for heavy streams
 	wakeFD  int32
 	failure error // of an enter that had no way to report it
 
-	sockets   []socket // by slot
-	underWay  int      // operations that have not had their last event
+	sockets   table.Table[socket] // by slot
+	underWay  int                 // operations that have not had their last event
 	completed fifo.Queue[cqe]
-	waiting   [groupCount]fifo.Queue[uint32] // slots whose receive is to be armed again
+	unarmed   fifo.Queue[uint32] // slots whose receive waits for the buffers to come back
+	readable  fifo.Queue[uint32] // slots of heavy streams with input
 	sends     sendBatch
 	woken     bool
 	wakeArmed bool
@@ -57,10 +60,10 @@ func (b *ringBackend) setUp(c Config) (err error) {
 	if err := checkFeatures(b.ring.features); err != nil {
 		return err
 	}
-	if b.groups[smallGroup], err = newBufferRing(b.ring.fd, smallGroup, c.Buffers, smallSize); err != nil {
+	if b.buffers, err = newBufferRing(b.ring.fd, c.Buffers); err != nil {
 		return err
 	}
-	if b.groups[largeGroup], err = newBufferRing(b.ring.fd, largeGroup, min(c.Buffers, largeBuffers), largeSize); err != nil {
+	if b.large, err = sys.Map(largeRead); err != nil {
 		return err
 	}
 	if b.wakeFD, err = sys.NewEvent(); err != nil {
@@ -76,10 +79,11 @@ func (b *ringBackend) free() (err error) {
 	if b.ring != nil {
 		err = b.ring.close()
 	}
-	for _, group := range b.groups {
-		if group != nil {
-			err = errors.Join(err, group.close())
-		}
+	if b.buffers != nil {
+		err = errors.Join(err, b.buffers.close())
+	}
+	if b.large != nil {
+		err = errors.Join(err, sys.Unmap(b.large))
 	}
 	if b.wakeFD >= 0 {
 		sys.Close(b.wakeFD)
@@ -137,13 +141,13 @@ func (b *ringBackend) collect(c cqe) {
 
 func (b *ringBackend) armWake() {
 	b.wakeArmed = true
-	b.submit(sqe{opcode: opPollAdd, fd: b.wakeFD, len: pollMultishot, opFlags: pollEvents(unix.POLLIN), userData: newTag(tagWake, 0, 0)})
+	b.submit(sqe{opcode: opPollAdd, fd: b.wakeFD, len: pollMultishot, opFlags: pollEvents(unix.POLLIN), userData: newTag(tagWake, 0)})
 }
 
 func (b *ringBackend) Wake() { sys.Signal(b.wakeFD) }
 
 func (b *ringBackend) hasWork() bool {
-	return b.completed.Len()+b.waiting[smallGroup].Len()+b.waiting[largeGroup].Len() > 0
+	return b.completed.Len()+b.unarmed.Len()+b.readable.Len() > 0
 }
 
 func (b *ringBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
@@ -173,25 +177,29 @@ func (b *ringBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 
 func (b *ringBackend) Process(deliver backend.Deliver) {
 	for n := b.completed.Len(); n > 0; n-- {
-		if c := b.completed.Pop(); tag(c.userData).op() == backend.Receive {
+		switch c := b.completed.Pop(); tag(c.userData).op() {
+		case backend.Receive:
 			b.received(deliver, c)
-		} else {
+		case tagHeavy:
+			b.readable.Push(tag(c.userData).slot()) // the read tells of any error
+		case tagHangUp:
+			b.hungUp(c)
+		default:
 			b.complete(deliver, c)
 		}
 	}
-	for group, buffers := range b.groups {
-		buffers.publish()
-		// More receives than buffers would only fail again.
-		for n := min(b.waiting[group].Len(), len(buffers.entries)); n > 0; n-- {
-			b.resume(deliver, backend.Receive, b.waiting[group].Pop())
-		}
+	b.buffers.publish()
+	b.readHeavy(deliver)
+	// More receives than buffers would only fail again.
+	for n := min(b.unarmed.Len(), len(b.buffers.entries)); n > 0; n-- {
+		b.resume(deliver, backend.Receive, b.unarmed.Pop())
 	}
 }
 
 func (b *ringBackend) Close(deliver backend.Deliver) error {
-	for slot := range b.sockets {
+	for slot := range b.sockets.Len() {
 		for op := range backend.Send {
-			b.Cancel(op, backend.Socket{Slot: uint32(slot)})
+			b.Cancel(op, backend.Socket{Slot: slot})
 		}
 	}
 	// The kernel tears a ring down in the background, and until then an operation
@@ -200,10 +208,10 @@ func (b *ringBackend) Close(deliver backend.Deliver) error {
 		_, _ = b.Wait(backend.Forever) // the error is b.failure
 		b.Process(deliver)
 	}
-	for slot := 0; b.underWay > 0; slot++ {
+	for slot := uint32(0); b.underWay > 0; slot++ {
 		for op := range backend.Send {
-			if b.sockets[slot].active&bit(op) != 0 {
-				b.finish(deliver, op, uint32(slot), unix.EIO) // the broken ring may have taken input
+			if b.sockets.At(slot).active&bit(op) != 0 {
+				b.finish(deliver, op, slot, unix.EIO) // the broken ring may have taken input
 			}
 		}
 	}

@@ -30,7 +30,7 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 	batch := &b.sends
 	vectors := 0
 	for _, s := range batch.queued {
-		entry := sqe{fd: s.socket.FD, opFlags: sys.SendFlags, userData: newTag(backend.Send, s.socket.Slot, 0)}
+		entry := sqe{fd: s.socket.FD, opFlags: sys.SendFlags, userData: newTag(backend.Send, s.socket.Slot)}
 		if p := s.parts[0]; len(s.parts) == 1 {
 			entry.opcode, entry.addr, entry.len = opSend, address(&p[0]), uint32(min(len(p), 1<<30))
 		} else {
@@ -68,6 +68,6 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 func (batch *sendBatch) failAll() {
 	batch.results = fifo.Queue[cqe]{}
 	for _, s := range batch.queued {
-		batch.results.Push(cqe{userData: newTag(backend.Send, s.socket.Slot, 0), res: -int32(unix.EIO)})
+		batch.results.Push(cqe{userData: newTag(backend.Send, s.socket.Slot), res: -int32(unix.EIO)})
 	}
 }

@@ -1,0 +1,101 @@
+package uring
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/sys"
+)
+
+// A light stream has a multishot receive on the provided buffers. That would cut a
+// flood into small pieces, and on Linux 6.1 let it take every buffer. So a stream
+// that fills a buffer becomes heavy: it is polled, and read in its turn into one
+// large buffer, which unlike a ring of them stays in cache.
+const (
+	// largeRead is also how much heavy input ends a round, so that replies leave
+	// while they are still in cache.
+	largeRead = 256 << 10
+	// heavyReads is how many small reads in a row make a stream light again.
+	heavyReads = 8
+)
+
+// received handles a completion of a multishot receive.
+func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
+	slot, id, more := tag(c.userData).slot(), uint16(c.flags>>cqeBufferShift), c.flags&cqeMore != 0
+	if c.res == bufferSize {
+		b.makeHeavy(slot)
+	}
+	if c.res > 0 {
+		b.deliverData(deliver, slot, b.buffers.bytes(id, int(c.res)))
+	}
+	if c.flags&cqeBuffer != 0 {
+		b.buffers.recycle(id)
+	}
+	switch errno := c.errno(); {
+	case more:
+	case c.res > 0, errno == unix.ENOBUFS, errno == unix.ECANCELED, errno == unix.EINTR, errno == unix.EAGAIN:
+		b.unarmed.Push(slot)
+	default:
+		b.finish(deliver, backend.Receive, slot, errno)
+	}
+}
+
+func (b *ringBackend) deliverData(deliver backend.Deliver, slot uint32, data []byte) {
+	b.event = backend.Event{Slot: slot, Op: backend.Receive, More: true, Data: data}
+	deliver(&b.event)
+}
+
+func (b *ringBackend) makeHeavy(slot uint32) {
+	k := b.sockets.At(slot)
+	if k.heavy == 0 {
+		b.interrupt(backend.Receive, slot)
+	}
+	k.heavy = heavyReads
+}
+
+// readHeavy reads once from each heavy stream that has input, up to the round's bound.
+func (b *ringBackend) readHeavy(deliver backend.Deliver) {
+	for left, total := b.readable.Len(), 0; left > 0 && total < largeRead; left-- {
+		slot := b.readable.Pop()
+		k := b.sockets.At(slot)
+		if k.cancelled&bit(backend.Receive) != 0 {
+			b.finish(deliver, backend.Receive, slot, unix.ECANCELED)
+			continue
+		}
+		n, errno := sys.Receive(k.fd, b.large)
+		if n == 0 && errno != unix.EAGAIN && errno != unix.EINTR {
+			b.finish(deliver, backend.Receive, slot, errno)
+			continue
+		}
+		if n >= bufferSize {
+			k.heavy = heavyReads
+		} else if !k.hungUp {
+			k.heavy--
+		}
+		if total += n; n > 0 {
+			b.deliverData(deliver, slot, b.large[:n:n])
+		}
+		if n == len(b.large) {
+			b.readable.Push(slot)
+		} else {
+			b.resume(deliver, backend.Receive, slot)
+		}
+	}
+}
+
+// watchHangUp guards a Unix socket's multishot receive, which before Linux 7.0 can
+// miss an EOF that follows data closely.
+func (b *ringBackend) watchHangUp(slot uint32) {
+	k := b.sockets.At(slot)
+	k.watching = true
+	b.poll(k.fd, unix.POLLRDHUP, newTag(tagHangUp, slot))
+}
+
+// hungUp has the rest of a stream read as a heavy one, which cannot miss its end.
+// That is right for any stream, so it does no harm if the slot has a new socket.
+func (b *ringBackend) hungUp(c cqe) {
+	if slot := tag(c.userData).slot(); c.errno() != unix.ECANCELED && b.sockets.At(slot).watching {
+		b.sockets.At(slot).hungUp = true
+		b.makeHeavy(slot)
+	}
+}
