@@ -1,0 +1,150 @@
+package buffer
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// eachSeed runs a property on fixed seeds, and checks that it gives every block back.
+func eachSeed(t *testing.T, property func(t *testing.T, random *rand.Rand)) {
+	for seed := range uint64(20) {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			var blocks atomic.Int64
+			defer Tally(&blocks)()
+			property(t, rand.New(rand.NewPCG(seed, 0)))
+			assert.Zero(t, blocks.Load(), "leaked blocks")
+		})
+	}
+}
+
+var noise = sync.OnceValue(func() []byte {
+	data := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it cannot fail
+	return data
+})
+
+// someBytes spreads its sizes over every order of magnitude up to 512 KiB.
+func someBytes(random *rand.Rand) []byte {
+	return noise()[random.IntN(1<<19):][:random.IntN(1<<random.IntN(20))]
+}
+
+// somePrefix is all of size one time in four.
+func somePrefix(random *rand.Rand, size int) int { return min(random.IntN(size+size/3+1), size) }
+
+func TestGetHasRoom(t *testing.T) {
+	for _, size := range []int{0, 1, 512, 513, 1 << maxShift, 1<<maxShift + 1} {
+		for range 2 {
+			block := Get(size)
+			assert.Empty(t, block.Bytes)
+			assert.GreaterOrEqual(t, cap(block.Bytes), size)
+			block.Bytes = append(block.Bytes, 1)
+			block.Release()
+		}
+	}
+}
+
+func TestInputIsAQueueOfBytes(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		var (
+			in   Input
+			want []byte
+		)
+		for range 200 {
+			if random.IntN(2) == 0 {
+				p := someBytes(random)
+				in.Append(p)
+				want = append(want, p...)
+			} else {
+				n := somePrefix(random, len(want))
+				in.Consume(n)
+				want = want[n:]
+				require.Equal(t, len(want) == 0, in.block == nil)
+			}
+			require.True(t, bytes.Equal(want, in.Bytes()))
+			require.Equal(t, in.Len(), cap(in.Bytes()), "an append could overwrite the block")
+			if in.block != nil {
+				require.LessOrEqual(t, cap(in.block.Bytes), max(8*len(want)+7, 8<<minShift), "a remainder pins a large block")
+			}
+		}
+		in.Consume(in.Len())
+	})
+}
+
+func TestInputGrowsInFewMoves(t *testing.T) {
+	var in Input
+	moves := 0
+	for range 1 << 16 {
+		before := in.block
+		if in.Append([]byte("sixteen bytes..\n")); in.block != before {
+			moves++
+		}
+	}
+	assert.Less(t, moves, 20)
+}
+
+func TestOutputIsAQueueOfBytes(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		var (
+			out  *Output
+			want []byte
+		)
+		add := func(p []byte) {
+			if len(p) == 0 {
+				return
+			}
+			if out == nil {
+				out = NewOutput()
+			}
+			if want = append(want, p...); random.IntN(2) == 0 {
+				out.Share(p)
+			} else {
+				scratch := bytes.Clone(p)
+				out.Copy(scratch)
+				clear(scratch)
+			}
+		}
+		for range 200 {
+			if add(someBytes(random)); out != nil && random.IntN(3) == 0 {
+				parts, _ := out.Gather()
+				add(someBytes(random)) // as another goroutine may while the send is under way
+				require.False(t, slices.ContainsFunc(parts, func(p []byte) bool { return len(p) == 0 }))
+				gathered := bytes.Join(parts, nil)
+				require.True(t, len(gathered) > 0 && bytes.HasPrefix(want, gathered))
+				n := somePrefix(random, len(gathered))
+				out, want = out.Consume(int64(n)), want[n:]
+			}
+			require.Equal(t, len(want) == 0, out == nil)
+			require.Equal(t, len(want), out.Memory())
+			require.EqualValues(t, len(want), out.Len())
+		}
+		assert.Nil(t, out.Discard())
+	})
+}
+
+func TestOutputKeepsFilesInOrder(t *testing.T) {
+	out := NewOutput()
+	out.Copy([]byte("head"))
+	out.AddFile(&File{FD: -1, Offset: 10, Size: 100})
+	out.Copy([]byte("tail"))
+	assert.EqualValues(t, 108, out.Len())
+	assert.Equal(t, 8, out.Memory())
+	for _, step := range []struct {
+		text    string
+		file    *File
+		consume int64
+	}{{"head", nil, 4}, {"", &File{-1, 10, 100}, 30}, {"", &File{-1, 40, 70}, 70}, {"tail", nil, 4}} {
+		parts, file := out.Gather()
+		assert.Equal(t, step.text, string(bytes.Join(parts, nil)))
+		assert.Equal(t, step.file, file)
+		out = out.Consume(step.consume)
+	}
+	assert.Nil(t, out)
+}
