@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/examples/internal/exampletest"
+	"github.com/fairloop/fairloop/internal/looptest"
+)
+
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
+
+// eachDirection runs body on each backend, with the client and then the upstream as a.
+func eachDirection(t *testing.T, body func(t *testing.T, a, b *net.TCPConn)) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		require.NoError(t, err)
+		defer listener.Close()
+		deadline := time.Now().Add(looptest.Patience)
+		require.NoError(t, listener.SetDeadline(deadline))
+		proxy := exampletest.Start(t, kind, "-to", listener.Addr().String())
+		for first := range 2 {
+			client := proxy.Dial(t).TCPConn
+			upstream, err := listener.AcceptTCP()
+			require.NoError(t, err)
+			t.Cleanup(func() { _ = upstream.Close() })
+			require.NoError(t, upstream.SetDeadline(deadline))
+			ends := [2]*net.TCPConn{client, upstream}
+			body(t, ends[first], ends[1-first])
+		}
+	})
+}
+
+// transfer sends data and FIN, and expects both at the other end.
+func transfer(t *testing.T, from, to *net.TCPConn, data []byte) {
+	sent := make(chan error, 1)
+	go func() {
+		_, err := from.Write(data)
+		if err == nil {
+			err = from.CloseWrite()
+		}
+		sent <- err
+	}()
+	got, err := io.ReadAll(to)
+	require.NoError(t, err)
+	require.NoError(t, <-sent)
+	assert.True(t, bytes.Equal(data, got), "sent %d bytes, got %d", len(data), len(got))
+}
+
+func TestReplyFollowsHalfClose(t *testing.T) {
+	eachDirection(t, func(t *testing.T, a, b *net.TCPConn) {
+		transfer(t, a, b, bytes.Repeat([]byte("request"), 300_000))
+		transfer(t, b, a, bytes.Repeat([]byte("a reply"), 300_000))
+	})
+}
+
+// Without backpressure the proxy would take all of it, or close at its cap of 64 MiB.
+func TestSenderWaitsForReader(t *testing.T) {
+	eachDirection(t, func(t *testing.T, a, b *net.TCPConn) {
+		chunk, sent := make([]byte, 1<<20), 0
+		for {
+			require.Less(t, sent, 60<<20, "the proxy reads without end")
+			require.NoError(t, a.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+			n, err := a.Write(chunk)
+			if sent += n; err != nil {
+				require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+				break
+			}
+		}
+		require.NoError(t, a.CloseWrite())
+		got, err := io.Copy(io.Discard, b)
+		require.NoError(t, err)
+		assert.EqualValues(t, sent, got)
+	})
+}
+
+func TestResetIsPassedOn(t *testing.T) {
+	eachDirection(t, func(t *testing.T, a, b *net.TCPConn) {
+		_, err := a.Write([]byte("x"))
+		require.NoError(t, err)
+		_, err = b.Read(make([]byte, 1))
+		require.NoError(t, err)
+		require.NoError(t, a.SetLinger(0))
+		require.NoError(t, a.Close())
+		_, err = io.ReadAll(b)
+		assert.ErrorIs(t, err, syscall.ECONNRESET)
+	})
+}
+
+func TestMissingUpstreamResetsTheClient(t *testing.T) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		proxy := exampletest.Start(t, kind, "-to", "unix:///dev/null/upstream")
+		// The reset can come before the dial returns.
+		client, err := net.Dial("tcp", proxy.Addr)
+		if err == nil {
+			defer client.Close()
+			require.NoError(t, client.SetDeadline(time.Now().Add(looptest.Patience)))
+			_, err = io.ReadAll(client)
+		}
+		assert.ErrorIs(t, err, syscall.ECONNRESET)
+	})
+}
