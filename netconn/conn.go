@@ -52,8 +52,8 @@ func newConn(raw *transport.Conn) *Conn {
 	return c
 }
 
-// Read waits for input. Bytes that were received come before an EOF or a failure. It
-// is goroutine-safe.
+// Read waits for input. All of it comes before an EOF, but a failure can drop some.
+// It is goroutine-safe.
 func (c *Conn) Read(p []byte) (int, error) {
 	c.reads.Lock()
 	defer c.reads.Unlock()

@@ -183,14 +183,15 @@ func TestUnreadInputIsBounded(t *testing.T) {
 			_, err := peer.Write(want)
 			return errors.Join(err, peer.CloseWrite())
 		})
-		got := make([]byte, 1, flood)
+		looptest.Until(t, "the first read-ahead is full", func() bool { return conn.Unread() == 4<<10 })
+		got := make([]byte, 1)
 		_, err := conn.Read(got)
 		require.NoError(t, err)
 		looptest.Until(t, "the read-ahead is full", func() bool { return conn.Unread() >= 256<<10 })
 		for range 100 {
 			looptest.On(t, r.loop, func() {})
 		}
-		assert.Less(t, conn.Unread(), 1<<20)
+		assert.Equal(t, 256<<10, conn.Unread())
 		assert.Empty(t, sent)
 
 		assert.True(t, string(want) == string(got)+readAll(t, conn), "the stream differs")

@@ -21,14 +21,17 @@ func (e events) OnOpen(raw *transport.Conn) {
 	}
 }
 
+// OnData leaves what does not fit with the transport, where it counts against the
+// server's memory budget.
 func (events) OnData(raw *transport.Conn, data []byte) int {
 	c := connOf(raw)
 	c.reads.change(func() {
 		if c.reads.closed {
 			return
 		}
+		data = data[:min(len(data), c.unreadLimit-c.unread.Len())]
 		// Pause and Resume are both called under the lock, so they cannot cross.
-		if c.unread.Append(data); c.unread.Len() >= c.unreadLimit {
+		if c.unread.Append(data); c.unread.Len() == c.unreadLimit {
 			c.paused = true
 			raw.Pause()
 		}
