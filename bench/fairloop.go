@@ -207,7 +207,15 @@ func (d *dialer) OnClose(*transport.Conn, error) {
 }
 
 func runTasks(job Job, group *loop.Group) (Subject, error) {
-	return TimeTasks(job.Params, executor(group.Next())), nil
+	l := group.Next()
+	if job.OwnCall {
+		answer := func() (int, error) { return 1, nil }
+		return timeCalls(func() {
+			_, err := loop.Call(context.Background(), l, answer)
+			Must(err)
+		}), nil
+	}
+	return TimeTasks(job.Params, executor(l)), nil
 }
 
 func runTimers(job Job, group *loop.Group) (Subject, error) {

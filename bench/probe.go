@@ -56,14 +56,18 @@ func TimeTasks(p Params, execute func(task func())) Subject {
 			return delays.sample(), nil
 		}}
 	default:
-		return timeOps(func() (int, error) {
-			const calls = 256
-			for range calls {
-				drain()
-			}
-			return calls, nil
-		})
+		return timeCalls(drain)
 	}
+}
+
+func timeCalls(call func()) Subject {
+	return timeOps(func() (int, error) {
+		const calls = 256
+		for range calls {
+			call()
+		}
+		return calls, nil
+	})
 }
 
 // pause spins through a gap that is too short for Go's timers.

@@ -68,6 +68,9 @@ type Params struct {
 	Producers int           `json:"producers,omitempty"`
 	Timers    int           `json:"timers,omitempty"`      // how many are live
 	Interval  time.Duration `json:"interval_ns,omitempty"` // a task's cost, a gap or a delay
+	// OwnCall has Call wait through the library, where that has a way to, rather
+	// than on a channel.
+	OwnCall bool `json:"own_call,omitempty"`
 }
 
 // A Workload is one row of the benchmark.
@@ -143,6 +146,7 @@ func (p Params) String() string {
 	add(p.Depth > 1, "%d deep", p.Depth)
 	add(p.Rate > 0, "%s/s", formatCount(p.Rate))
 	add(p.Producers > 1, "%d producers", p.Producers)
+	add(p.OwnCall, "%s", "through loop.Call")
 	add(p.Timers > 0, "%s live", formatCount(p.Timers))
 	add(p.Interval > 0, "%v", p.Interval)
 	add(p.IORatio > 0, "ratio %d", p.IORatio)

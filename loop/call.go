@@ -4,12 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync/atomic"
-	"time"
 )
-
-// callSpin is how long Call polls for the answer of a loop that is awake, since
-// being parked and readied costs more than a short task does.
-const callSpin = 5 * time.Microsecond
 
 type call[T any] struct {
 	value    T
@@ -32,7 +27,7 @@ func Call[T any](ctx context.Context, l *Loop, fn func() (T, error)) (T, error) 
 		return zero, ctx.Err()
 	}
 	c := &call[T]{done: make(chan struct{})}
-	awake := !l.gate.Asleep()
+	first := l.tasks.Len() == 0
 	err := l.submit(&l.tasks, func() {
 		if err := l.io.Guard(fn, func() { c.value, c.err = fn() }); err != nil {
 			c.err = err
@@ -43,8 +38,9 @@ func Call[T any](ctx context.Context, l *Loop, fn func() (T, error)) (T, error) 
 	if err != nil {
 		return zero, err
 	}
-	if awake && l.config.Spin > 0 && runtime.GOMAXPROCS(0) > 1 {
-		for end := monotonic() + callSpin; monotonic() < end; {
+	// Being parked and readied costs far more than a short task does.
+	if first && l.config.Spin > 0 && runtime.GOMAXPROCS(0) > 1 {
+		for end := after(monotonic(), l.config.Spin); monotonic() < end; {
 			if c.answered.Load() {
 				return c.value, c.err
 			}

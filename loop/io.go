@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/table"
 )
 
 // maxFlushPasses bounds a flush whose results keep producing output.
@@ -33,7 +33,7 @@ type Flusher interface {
 type IO struct {
 	loop    *Loop
 	backend backend.Backend
-	owners  []Owner // by slot
+	owners  table.Table[Owner] // by slot
 	free    []uint32
 	sockets atomic.Int64
 	ready   bool // the backend has events for process
@@ -67,10 +67,10 @@ func (io *IO) Attach(owner Owner) (slot uint32, err error) {
 	}
 	if last := len(io.free) - 1; last >= 0 {
 		slot, io.free = io.free[last], io.free[:last]
-		io.owners[slot] = owner
 	} else {
-		slot, io.owners = uint32(len(io.owners)), append(io.owners, owner)
+		slot = io.owners.Len()
 	}
+	*io.owners.At(slot) = owner
 	io.sockets.Add(1)
 	io.loop.noteAttached(slot)
 	return slot, nil
@@ -78,7 +78,7 @@ func (io *IO) Attach(owner Owner) (slot uint32, err error) {
 
 // Detach frees a slot whose socket has been released. It is not goroutine-safe.
 func (io *IO) Detach(slot uint32) {
-	io.owners[slot] = nil
+	*io.owners.At(slot) = nil
 	io.free = append(io.free, slot)
 	io.sockets.Add(-1)
 }
@@ -102,10 +102,6 @@ func (io *IO) RequestFlush(f Flusher) {
 	}
 }
 
-// Now returns the loop's latest reading of its clock, taken at most one callback
-// ago. It is not goroutine-safe.
-func (io *IO) Now() time.Duration { return io.loop.now }
-
 // Logger returns the loop's logger. It is goroutine-safe.
 func (io *IO) Logger() *slog.Logger { return io.loop.config.Logger }
 
@@ -127,7 +123,7 @@ func (io *IO) Guard(code any, call func()) (err error) {
 
 func (io *IO) flushDue() bool { return len(io.dirty) > 0 || io.remote.pending.Load() }
 
-func (io *IO) deliver(event *backend.Event) { io.owners[event.Slot].Complete(event) }
+func (io *IO) deliver(event *backend.Event) { (*io.owners.At(event.Slot)).Complete(event) }
 
 func (io *IO) deliverEvent(event *backend.Event) {
 	l := io.loop

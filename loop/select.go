@@ -17,6 +17,9 @@ func (l *Loop) selectEvents() bool {
 	if l.repair.failure != nil {
 		l.rebuild() // here too, since a loop that has tasks never gets to sleep
 	}
+	if l.runner.stream.flowing && l.standBack() {
+		return true
+	}
 	for !l.poll() {
 		if l.yielder.InCompany() && l.offer() || l.spin() || l.offer() || l.sleep() {
 			break
@@ -25,15 +28,17 @@ func (l *Loop) selectEvents() bool {
 	return l.io.ready
 }
 
-// poll looks for work without blocking. io_uring receives inside that call, so a
-// poll that finds events is I/O time.
-func (l *Loop) poll() bool {
+// poll looks for work without blocking.
+func (l *Loop) poll() bool { return l.pollIO() || l.hasWork() }
+
+// pollIO looks for events. io_uring receives inside that call, so a poll that finds
+// some is I/O time.
+func (l *Loop) pollIO() bool {
 	l.wait(0)
 	if elapsed := l.tick(); l.io.ready {
 		l.countIO(elapsed)
-		return true
 	}
-	return l.hasWork()
+	return l.io.ready
 }
 
 func (l *Loop) wait(timeout time.Duration) backend.Outcome {

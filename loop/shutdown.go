@@ -230,14 +230,14 @@ func (l *Loop) reach(stage Stage) {
 	s := &l.shutdown
 	if stage > s.stage {
 		s.stage, s.untold = stage, s.untold[:0]
-		for slot := range l.io.owners {
-			s.untold = append(s.untold, uint32(slot))
+		for slot := range l.io.owners.Len() {
+			s.untold = append(s.untold, slot)
 		}
 	}
 	untold := s.untold
 	s.untold = nil
 	for _, slot := range untold {
-		if owner := l.io.owners[slot]; owner != nil {
+		if owner := *l.io.owners.At(slot); owner != nil {
 			owner.Stop(s.stage)
 		}
 	}

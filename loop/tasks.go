@@ -32,6 +32,8 @@ type runner struct {
 	batch      [maxStride]func()
 	next, size int
 
+	stream stream
+
 	// The last task of some earlier phase, followed to measure the delay.
 	probe      uint64
 	probeSince time.Duration
@@ -95,7 +97,10 @@ func (l *Loop) runQueued(budget time.Duration) (used time.Duration) {
 			r.jobs.Pop().job.run(l)
 			used += l.timeTasks(nil)
 			stride = 1
-		case budget != never && l.tasksDue():
+		case budget != never && !r.stream.flowing && l.tasksDue():
+			if stride > 1 && l.noticeStream() {
+				return used
+			}
 			l.gather()
 			continue
 		default:

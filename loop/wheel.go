@@ -27,7 +27,7 @@ func (t *Timeout) Reset(delay time.Duration) {
 	l := t.loop
 	deadline := after(l.Now(), delay)
 	// A later deadline is only noted. The timeout moves when its old tick comes.
-	later := t.filed != 0 && deadline >= t.deadline
+	later := t.filed != 0 && deadline >= time.Duration(t.filed-1)*l.config.WheelTick
 	if t.deadline, t.set = deadline, true; !later {
 		l.wheel.unlink(t)
 		l.wheel.file(t, l.config.WheelTick)
