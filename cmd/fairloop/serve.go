@@ -16,6 +16,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/metrics"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -54,7 +55,9 @@ func (f *serveFlags) parse(args []string, stdout io.Writer) error {
 }
 
 func (f *serveFlags) check() error {
-	switch {
+	switch _, _, badMetrics := net.SplitHostPort(f.metrics); {
+	case f.metrics != "" && badMetrics != nil:
+		return fmt.Errorf("-metrics %q is not HOST:PORT", f.metrics)
 	case f.ioRatio < 1 || f.ioRatio > 100:
 		return fmt.Errorf("-io-ratio %d is outside 1 to 100", f.ioRatio)
 	case f.loops < 1 || f.loops > maxLoops:
@@ -87,11 +90,20 @@ func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err
 	}
 	defer func() { err = errors.Join(err, drain(group, f.drain, logger)) }()
 
-	addr, _, err := f.listen(group)
+	addr, servers, err := f.listen(group)
 	if errors.Is(err, transport.ErrBadAddress) {
 		return usageError{err}
 	} else if err != nil {
 		return err
+	}
+	var metricsLine string
+	if f.metrics != "" {
+		listener, err := net.Listen("tcp", f.metrics)
+		if err != nil {
+			return fmt.Errorf("-metrics: %w", err)
+		}
+		defer serveMetrics(listener, metrics.NewCollector(group, servers...), logger)()
+		metricsLine = fmt.Sprintf("metrics on http://%v/metrics\n", listener.Addr())
 	}
 	if f.taskLoad > 0 {
 		for _, l := range group.Loops() {
@@ -102,7 +114,7 @@ func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err
 	if reason := first.FallbackReason(); reason != nil {
 		logger.Info("falling back to epoll", "reason", reason)
 	}
-	fmt.Fprintf(stdout, "listening on %s://%v backend=%v loops=%d\n", addr.Network(), addr, first.Backend(), f.loops)
+	fmt.Fprintf(stdout, "listening on %s://%v backend=%v loops=%d\n%s", addr.Network(), addr, first.Backend(), f.loops, metricsLine)
 	<-ctx.Done()
 	return nil
 }
