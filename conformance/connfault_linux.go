@@ -35,6 +35,7 @@ var (
 		{"Faults/Completion/ENOMEM", failingCompletions(syscall.ENOMEM, 2, everyOp...)},
 		{"Faults/Completion/EMFILE", failingCompletions(syscall.EMFILE, 2, backend.Accept)},
 		{"Faults/Completion/FatalErrorClosesOneConnection", (*scene).fatalSend},
+		{"Faults/Completion/BrokenBackendIsRebuilt", (*scene).trafficSurvivesRebuilds},
 	}
 
 	everyOp = []backend.Op{backend.Accept, backend.Receive, backend.Readable, backend.Writable, backend.Send}
@@ -134,6 +135,22 @@ func (s *scene) fatalSend() {
 	w.closesWith(syscall.ETIMEDOUT)
 	peer.expectReset()
 	bystander.ping()
+}
+
+func (s *scene) trafficSurvivesRebuilds() {
+	ready := 0
+	s.tap.wait = func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
+		outcome, err := inner.Wait(timeout)
+		if outcome == backend.Ready {
+			if ready++; ready%5 == 0 {
+				err = syscall.EIO
+			}
+		}
+		return outcome, err
+	}
+	s.hurry()
+	s.everyKindOfTraffic()
+	assert.NotZero(s, s.loop().Stats().Rebuilds)
 }
 
 // A faultyBackend completes operations with errno instead of starting them. If that

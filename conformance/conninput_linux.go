@@ -32,6 +32,7 @@ func (s *scene) unconsumedIsKept(network string) {
 	long := strings.Repeat("e", 600*kib) + "\n" // more than any receive buffer
 	peer.say("re" + long)
 	w.awaitInput([]byte("one\ntwo\nthre" + long))
+	s.settle()
 	assert.Zero(s, s.blocks.Load(), "an idle connection holds a buffer")
 }
 
