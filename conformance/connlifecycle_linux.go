@@ -88,12 +88,22 @@ func (s *scene) descriptorOf(w *watched) (descriptor int) {
 func (s *scene) reusedDescriptor() {
 	h := s.spy(echoInput)
 	server := s.listen("tcp", h, transport.Options{})
-	old, oldPeer := s.join(server, h)
-	descriptor := s.descriptorOf(old)
-	oldPeer.hangUp()
-	old.closesWith(io.EOF)
-	fresh, peer := s.join(server, h)
-	require.Equal(s, descriptor, s.descriptorOf(fresh))
+	// Clients take descriptors from the same table, so it can take a few turns.
+	var (
+		old  *watched
+		peer *farEnd
+	)
+	for closed := map[int]*watched{}; ; {
+		var w *watched
+		w, peer = s.join(server, h)
+		descriptor := s.descriptorOf(w)
+		if old = closed[descriptor]; old != nil {
+			break
+		}
+		closed[descriptor] = w
+		peer.hangUp()
+		w.closesWith(io.EOF)
+	}
 
 	misuse := func() {
 		assert.ErrorIs(s, writeError(old.Conn, []byte("stale")), net.ErrClosed)
