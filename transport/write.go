@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -147,11 +148,11 @@ func (c *Conn) copyFile(file *os.File, offset int64, length int) error {
 	block := buffer.Get(length)
 	defer block.Release()
 	_, err := file.ReadAt(block.Bytes[:length], offset)
-	switch err { //nolint:errorlint // ReadAt returns io.EOF bare
-	case nil:
+	if errors.Is(err, io.EOF) {
+		return errShortFile
+	}
+	if err == nil {
 		_, err = c.Write(block.Bytes[:length])
-	case io.EOF:
-		err = errShortFile
 	}
 	return err
 }
