@@ -44,7 +44,7 @@ type Decoder interface {
 // A Framing is one of this package's formats, which can also encode.
 type Framing interface {
 	Decoder
-	wrap(frame []byte) (envelope, error)
+	wrap(frame []byte) (length field, trailer []byte, err error)
 }
 
 func frameLimit(maxFrame int) (int, error) {

@@ -31,21 +31,20 @@ func (f Delimiter) Decode(data []byte, searched int) (frame []byte, size int, er
 	return search(data, searched, f.Bytes, nil, f.MaxFrame)
 }
 
-func (f Delimiter) wrap(frame []byte) (envelope, error) {
-	e := envelope{trailer: f.Bytes}
+func (f Delimiter) wrap(frame []byte) (field, []byte, error) {
 	if len(f.Bytes) == 0 {
-		return e, errNoDelimiter
+		return field{}, f.Bytes, errNoDelimiter
 	}
 	if bytes.Contains(frame, f.Bytes) {
-		return e, errEndsEarly
+		return field{}, f.Bytes, errEndsEarly
 	}
 	// A match can also begin in the frame and end in the trailer, as in "a-" + "--".
 	for n := 1; n < len(f.Bytes); n++ {
 		if bytes.HasSuffix(frame, f.Bytes[:n]) && bytes.HasPrefix(f.Bytes, f.Bytes[n:]) {
-			return e, errEndsEarly
+			return field{}, f.Bytes, errEndsEarly
 		}
 	}
-	return e, checkSize(frame, f.MaxFrame)
+	return field{}, f.Bytes, checkSize(frame, f.MaxFrame)
 }
 
 // Line frames end with LF or CRLF, which is not part of the frame.
@@ -61,15 +60,15 @@ func (f Line) Decode(data []byte, searched int) (frame []byte, size int, err err
 	return search(data, searched, lf, cr, f.MaxFrame)
 }
 
-func (f Line) wrap(frame []byte) (envelope, error) {
-	e := envelope{trailer: lf}
+func (f Line) wrap(frame []byte) (field, []byte, error) {
+	trailer := lf
 	if f.CRLF {
-		e.trailer = crlf
+		trailer = crlf
 	}
 	if bytes.Contains(frame, lf) || !f.CRLF && bytes.HasSuffix(frame, cr) {
-		return e, errEndsEarly
+		return field{}, trailer, errEndsEarly
 	}
-	return e, checkSize(frame, f.MaxFrame)
+	return field{}, trailer, checkSize(frame, f.MaxFrame)
 }
 
 // search finds a frame that ends with delimiter, or with optional and delimiter.

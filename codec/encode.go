@@ -6,21 +6,30 @@ import (
 	"github.com/fairloop/fairloop/transport"
 )
 
-// An envelope is an encoded frame: frame[:fieldAt], the length field,
-// frame[bodyAt:] and the trailer. As a value, it keeps the field off the heap.
-type envelope struct {
-	field           [binary.MaxVarintLen64]byte
-	fieldSize       int
-	fieldAt, bodyAt int
-	trailer         []byte
+// A field is the length that goes into a frame. It is small enough to stay in
+// registers.
+type field struct {
+	bytes    uint64 // as on the wire, the first one lowest
+	size, at int
+}
+
+// rest returns what follows the field. One that is not at the front replaces bytes
+// of the frame.
+func (f field) rest(frame []byte) []byte {
+	if f.at == 0 {
+		return frame
+	}
+	return frame[f.at+f.size:]
 }
 
 // Write sends one frame, which no other write can split. A frame that f cannot
 // carry is refused whole, and the connection stays open. It is goroutine-safe.
 func Write[F Framing](c *transport.Conn, f F, frame []byte) error {
-	e, err := f.wrap(frame)
+	length, trailer, err := f.wrap(frame)
 	if err == nil {
-		_, err = c.Writev(frame[:e.fieldAt], e.field[:e.fieldSize], frame[e.bodyAt:], e.trailer)
+		var wire [8]byte
+		binary.LittleEndian.PutUint64(wire[:], length.bytes)
+		_, err = c.Writev(frame[:length.at], wire[:length.size], length.rest(frame), trailer)
 	}
 	return err
 }
@@ -28,12 +37,14 @@ func Write[F Framing](c *transport.Conn, f F, frame []byte) error {
 // Append adds one encoded frame to dst, which it returns unchanged with an error. It
 // is goroutine-safe.
 func Append[F Framing](dst []byte, f F, frame []byte) ([]byte, error) {
-	e, err := f.wrap(frame)
+	length, trailer, err := f.wrap(frame)
 	if err != nil {
 		return dst, err
 	}
-	dst = append(append(dst, frame[:e.fieldAt]...), e.field[:e.fieldSize]...)
-	return append(append(dst, frame[e.bodyAt:]...), e.trailer...), nil
+	var wire [8]byte
+	binary.LittleEndian.PutUint64(wire[:], length.bytes)
+	dst = append(append(dst, frame[:length.at]...), wire[:length.size]...)
+	return append(append(dst, length.rest(frame)...), trailer...), nil
 }
 
 func checkSize(frame []byte, maxFrame int) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 )
 
 // LengthField frames begin with their length as an unsigned integer. The zero value
@@ -39,12 +40,12 @@ func (f *LengthField) keptHeader() int {
 	return f.Offset + f.Size
 }
 
-// shift returns the place in the length of the field's i-th byte.
-func (f *LengthField) shift(i int) int {
+// ordered turns a length into its bytes on the wire, the first one lowest, or back.
+func (f *LengthField) ordered(n uint64) uint64 {
 	if f.LittleEndian {
-		return 8 * i
+		return n
 	}
-	return 8 * (f.Size - 1 - i)
+	return bits.ReverseBytes64(n) >> (64 - 8*f.Size)
 }
 
 // Decode implements [Decoder]. It is goroutine-safe.
@@ -56,8 +57,9 @@ func (f LengthField) Decode(data []byte, _ int) (frame []byte, size int, err err
 	}
 	var length uint64
 	for i, b := range data[f.Offset:header] {
-		length |= uint64(b) << f.shift(i)
+		length |= uint64(b) << (8 * i)
 	}
+	length = f.ordered(length)
 	switch body := int(length) + f.Adjust; {
 	case length > 2*ceiling || body > f.MaxFrame-f.keptHeader():
 		return nil, 0, tooLarge(f.MaxFrame)
@@ -68,24 +70,21 @@ func (f LengthField) Decode(data []byte, _ int) (frame []byte, size int, err err
 	}
 }
 
-func (f LengthField) wrap(frame []byte) (envelope, error) {
-	if err := f.complete(); err != nil {
-		return envelope{}, err
-	}
-	e := envelope{fieldSize: f.Size, fieldAt: f.Offset, bodyAt: f.keptHeader()}
-	length := len(frame) - e.bodyAt - f.Adjust
+func (f LengthField) wrap(frame []byte) (field, []byte, error) {
+	err := f.complete()
+	length := len(frame) - f.keptHeader() - f.Adjust
 	switch {
+	case err != nil:
 	case len(frame) > f.MaxFrame:
-		return e, tooLarge(f.MaxFrame)
-	case len(frame) < e.bodyAt || length < 0:
-		return e, fmt.Errorf("%w: %d bytes are less than its header", ErrMalformed, len(frame))
+		err = tooLarge(f.MaxFrame)
+	case len(frame) < f.keptHeader() || length < 0:
+		err = fmt.Errorf("%w: %d bytes are less than its header", ErrMalformed, len(frame))
 	case length>>(8*f.Size) != 0:
-		return e, fmt.Errorf("%w: %d does not fit a %d-byte length field", ErrTooLarge, length, f.Size)
+		err = fmt.Errorf("%w: %d does not fit a %d-byte length field", ErrTooLarge, length, f.Size)
+	default:
+		return field{f.ordered(uint64(length)), f.Size, f.Offset}, nil, nil
 	}
-	for i := range f.Size {
-		e.field[i] = byte(length >> f.shift(i))
-	}
-	return e, nil
+	return field{}, nil, err
 }
 
 // Varint frames begin with their payload's length as a base-128 varint, as
@@ -113,9 +112,10 @@ func (f Varint) Decode(data []byte, _ int) (frame []byte, size int, err error) {
 	}
 }
 
-func (f Varint) wrap(frame []byte) (e envelope, err error) {
-	e.fieldSize = binary.PutUvarint(e.field[:], uint64(len(frame)))
-	return e, checkSize(frame, f.MaxFrame)
+func (f Varint) wrap(frame []byte) (field, []byte, error) {
+	var wire [binary.MaxVarintLen64]byte
+	size := binary.PutUvarint(wire[:], uint64(len(frame))) // eight bytes hold any length that fits in memory
+	return field{bytes: binary.LittleEndian.Uint64(wire[:]), size: size}, nil, checkSize(frame, f.MaxFrame)
 }
 
 // Fixed frames all have one size, and nothing between them.
@@ -139,9 +139,9 @@ func (f Fixed) Decode(data []byte, _ int) (frame []byte, size int, err error) {
 	return cut(data, 0, f.Size)
 }
 
-func (f Fixed) wrap(frame []byte) (e envelope, err error) {
+func (f Fixed) wrap(frame []byte) (_ field, _ []byte, err error) {
 	if err = f.check(); err == nil && len(frame) != f.Size {
 		err = fmt.Errorf("%w: it has %d bytes instead of %d", ErrMalformed, len(frame), f.Size)
 	}
-	return e, err
+	return field{}, nil, err
 }

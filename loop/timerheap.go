@@ -7,8 +7,9 @@ import (
 
 const (
 	notInHeap = -1
-	// heapArity makes the children of an entry one cache line long.
-	heapArity = 4
+	// Most entries of a wide heap are leaves, which a cancel removes without moving
+	// others.
+	heapArity = 8
 	// minHeapShrink is the capacity below which a heap keeps its memory.
 	minHeapShrink = 1024
 )
