@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"math/rand/v2"
 	"net"
 	"runtime"
 	"slices"
@@ -21,6 +22,7 @@ import (
 
 var connWriteRules = []connRule{
 	{"Connections/Writes/GoroutineThenLoop", (*scene).goroutineThenLoop},
+	{"Connections/Writes/LargeAndSmallInTurn", overBoth((*scene).largeAndSmallInTurn)},
 	{"Connections/Writes/SliceCanBeReused", (*scene).sliceCanBeReused},
 	{"Connections/Writes/RaceWithClose", overBoth((*scene).writesRaceClose)},
 	{"Connections/Writes/LargeWriteOnOpen", (*scene).largeWriteOnOpen},
@@ -48,6 +50,27 @@ func (s *scene) goroutineThenLoop() {
 		require.NoError(s, looptest.Await(s, done))
 	}
 	peer.hear(strings.Repeat("ab", turns))
+}
+
+// largeAndSmallInTurn mixes the writes that a goroutine sends itself with those that
+// the loop sends, on a socket that keeps filling up.
+func (s *scene) largeAndSmallInTurn(network string) {
+	w, peer := s.pair(network, s.spy(nil), transport.Options{Socket: transport.SocketOptions{SendBuffer: 64 * kib}})
+	stream := payload(4 * mib)
+	wait := s.background(func() error {
+		sizes := rand.New(rand.NewPCG(1, 2))
+		for rest := stream; len(rest) > 0; {
+			n := min(len(rest), 1+sizes.IntN(1<<sizes.IntN(20)))
+			if err := w.WriteWait(s.Context(), rest[:n]); err != nil {
+				return err
+			}
+			rest = rest[n:]
+		}
+		return w.Close()
+	})
+	peer.expect(stream)
+	peer.expectEOF()
+	require.NoError(s, wait())
 }
 
 func (s *scene) sliceCanBeReused() {

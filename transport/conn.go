@@ -84,6 +84,7 @@ type Conn struct {
 	peerIP       [16]byte
 	peerPort     uint16
 	steps        steps
+	loopSending  bool // the front of out is in a send, or waits for room; guarded by mu
 }
 
 // extras is what most connections never need, kept apart so that they stay small.

@@ -11,6 +11,13 @@ import (
 // fileSlice bounds how long one sendfile holds the loop.
 const fileSlice = 1 << 20
 
+// From directWrite bytes up, a copy costs more than a system call of its own.
+// directLimit bounds how long that call holds the connection's lock.
+const (
+	directWrite = 16 << 10
+	directLimit = 256 << 10
+)
+
 // send hands the kernel whatever comes next: bytes, a file, or FIN. It reports
 // whether a send is now queued with the backend.
 func (c *Conn) send() (queued bool) {
@@ -42,9 +49,41 @@ func (c *Conn) gather(queue **buffer.Output) (parts [][]byte, file *buffer.File)
 	c.mu.Lock()
 	if *queue != nil {
 		parts, file = (*queue).Gather()
+		c.loopSending = true
 	}
 	c.mu.Unlock()
 	return parts, file
+}
+
+// sendDirectly lets a goroutine other than the loop send p itself, behind a little
+// earlier output such as a header, and returns how much of p the kernel took. The
+// caller holds c.mu, which keeps the order and keeps the socket open. An error is
+// left for the loop to meet.
+func (c *Conn) sendDirectly(p []byte) int {
+	// TLS and the idle clock are the loop's, and on the loop a phase's writes share a send.
+	if c.loopSending || c.is(unwritable) || c.session() != nil || c.home.options.IdleTimeout > 0 || c.home.loop.InLoop() {
+		return 0
+	}
+	var earlier []byte
+	if size := c.out.Len(); size > 0 {
+		parts, _ := c.out.Gather()
+		if len(parts) == 0 || int64(len(parts[0])) != size || size > directWrite {
+			return 0
+		}
+		earlier = parts[0]
+	}
+	n, _ := sys.SendPair(c.socket.FD, earlier, p[:min(len(p), directLimit)])
+	c.countSent(n)
+	if c.out = c.out.Consume(int64(min(n, len(earlier)))); c.out == nil {
+		c.out = buffer.NewOutput()
+	}
+	return max(n-len(earlier), 0)
+}
+
+func (c *Conn) countSent(n int) {
+	if s := c.home.shard; s != nil {
+		s.bytesOut.Add(uint64(n))
+	}
 }
 
 func (c *Conn) sendFIN() {
@@ -63,9 +102,7 @@ func (c *Conn) sent(n int, errno syscall.Errno) {
 		c.sendFailed(errno)
 		return
 	}
-	if s := c.home.shard; s != nil {
-		s.bytesOut.Add(uint64(n))
-	}
+	c.countSent(n)
 	x := c.extras.Load()
 	if x != nil {
 		c.noteWrite(&x.clocks)
@@ -98,7 +135,7 @@ func (c *Conn) sendFailed(errno syscall.Errno) {
 // consume drops n bytes of output, and reports whether advance has more to do.
 func (c *Conn) consume(n int) (more bool) {
 	c.mu.Lock()
-	c.out = c.out.Consume(int64(n))
+	c.out, c.loopSending = c.out.Consume(int64(n)), false
 	c.charge(&c.outputCharge, c.out.Memory())
 	if more = c.out != nil; c.is(unwritable) && c.out.Len() <= int64(c.home.options.LowWatermark) {
 		c.setWritable(true)

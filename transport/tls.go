@@ -78,9 +78,9 @@ func (t *tlsSession) received(data []byte) {
 		}
 	}
 	t.incoming = nil
-	switch err { //nolint:errorlint // crypto/tls returns both bare
-	case nil, errNoInput:
-	case io.EOF:
+	switch {
+	case err == nil, errors.Is(err, errNoInput):
+	case errors.Is(err, io.EOF):
 		t.notified = true
 		c.steps |= peerFinished
 		c.touch()

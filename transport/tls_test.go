@@ -261,7 +261,9 @@ func TestTLSConnectionsNeedNoGoroutine(t *testing.T) {
 }
 
 func TestTLSBackpressureStopsAClientThatDoesNotRead(t *testing.T) {
-	withTLS(t, func(c *transport.Config) { c.Socket.ReceiveBuffer, c.Socket.SendBuffer, c.MaxOutput = 64<<10, 64<<10, 4<<20 }, func(r *tlsRig) {
+	withTLS(t, func(c *transport.Config) {
+		c.Socket.ReceiveBuffer, c.Socket.SendBuffer, c.MaxOutput = 64<<10, 64<<10, 4<<20
+	}, func(r *tlsRig) {
 		conn, message := r.dial(), noise(16<<20)
 		served := looptest.Await(r, r.opened)
 		written := make(chan error, 1)

@@ -63,6 +63,9 @@ func (c *Conn) writeCopy(p []byte, needsRoom bool) error {
 	if err := c.beginWrite(len(p), needsRoom); err != nil {
 		return err
 	}
+	if len(p) >= directWrite {
+		p = p[c.sendDirectly(p):]
+	}
 	c.out.Copy(p)
 	return c.endWrite()
 }

@@ -68,6 +68,16 @@ func Send(fd int32, parts [][]byte, scratch *Vector) (int, syscall.Errno) {
 	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(scratch.Set(parts))), SendFlags))
 }
 
+// SendPair is Send for two slices, which may be on the caller's stack.
+func SendPair(fd int32, first, second []byte) (int, syscall.Errno) {
+	if errno := Fault(CallSend); errno != 0 {
+		return 0, errno
+	}
+	parts := [...]unix.Iovec{iovec(first), iovec(second)}
+	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
+	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), SendFlags))
+}
+
 // Close closes a socket. Linux frees the descriptor even when close fails.
 func Close(fd int32) {
 	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)

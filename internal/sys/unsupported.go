@@ -23,6 +23,7 @@ func NewStream(netip.AddrPort) (int32, error)                  { return -1, erro
 func Connect(int32, netip.AddrPort, string) error              { return errors.ErrUnsupported }
 func ConnectResult(int32) error                                { return errors.ErrUnsupported }
 func Duplicate(syscall.Conn) (int32, error)                    { return -1, errors.ErrUnsupported }
+func SendPair(_ int32, _, _ []byte) (int, syscall.Errno)       { return 0, syscall.ENOSYS }
 func CloseWrite(int32) syscall.Errno                           { return syscall.ENOSYS }
 func SendFile(_, _ int32, _ int64, _ int) (int, syscall.Errno) { return 0, syscall.ENOSYS }
 func ReadAt(int32, []byte, int64) (int, syscall.Errno)         { return 0, syscall.ENOSYS }
