@@ -122,7 +122,11 @@ func (s Suite) parse(args []string, stdout io.Writer) (options, error) {
 // for bad arguments.
 func (s Suite) Main(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if len(args) == 2 && args[0] == childArg {
-		return s.runChild(args[1], os.Stdin, stdout)
+		stdin, err := pollableStdin()
+		if err != nil {
+			return err
+		}
+		return s.runChild(args[1], stdin, stdout)
 	}
 	o, err := s.parse(args, stdout)
 	if err != nil {

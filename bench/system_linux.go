@@ -46,6 +46,15 @@ func startPinned(cmd *exec.Cmd, cpus []int) error {
 	return errors.Join(cmd.Start(), unix.SchedSetaffinity(0, &before))
 }
 
+// pollableStdin returns standard input as a file that waits in Go's poller. A
+// blocking read would keep a server's only processor for up to 20 ms.
+func pollableStdin() (*os.File, error) {
+	if err := unix.SetNonblock(unix.Stdin, true); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(unix.Stdin), "stdin"), nil
+}
+
 func suspend(p *os.Process) error { return p.Signal(unix.SIGSTOP) }
 
 func resume(p *os.Process) error { return p.Signal(unix.SIGCONT) }

@@ -16,6 +16,7 @@ var errNotLinux = fmt.Errorf("the benchmark needs Linux: %w", errors.ErrUnsuppor
 
 func allowedCPUs() ([]int, error)        { return nil, errNotLinux }
 func startPinned(*exec.Cmd, []int) error { return errNotLinux }
+func pollableStdin() (*os.File, error)   { return nil, errNotLinux }
 func suspend(*os.Process) error          { return errNotLinux }
 func resume(*os.Process) error           { return errNotLinux }
 

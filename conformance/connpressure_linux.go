@@ -34,7 +34,7 @@ func (s *scene) watermarks() {
 	w, peer := s.pair("unix", s.spy(nil), options)
 	data := payload(2*mib + 1)
 	release := looptest.Block(s, s.loop())
-	w.send(data[:2*mib])
+	require.NoError(s, w.WriteShared(data[:2*mib])) // which is always left to the loop
 	require.True(s, w.Writable())
 	require.NoError(s, w.TryWrite(data[2*mib:]))
 	require.False(s, w.Writable(), "bytes that the loop has not seen do not count")

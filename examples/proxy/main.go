@@ -75,7 +75,7 @@ func (f front) OnOpen(client *transport.Conn) {
 func main() {
 	to := flag.String("to", "tcp://127.0.0.1:7000", "`address` of the upstream: tcp://HOST:PORT or unix://PATH")
 	example.Main(example.Program{
-		Addr: "tcp://127.0.0.1:7001",
+		Addr: "tcp://127.0.0.1:7003",
 		Listen: func(loops loop.Set, addr string) (net.Addr, error) {
 			return example.Serve(loops, addr, front{to: *to}, transport.Config{Options: options})
 		},
