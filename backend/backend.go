@@ -121,7 +121,7 @@ type Backend interface {
 	// kernel never holds the caller's memory.
 	Flush(deliver Deliver) error
 
-	// Wake ends the current blocking Wait, or else the next Wait. It is
+	// Wake ends the current blocking Wait, or else the next one. It is
 	// goroutine-safe, but is not called during or after Close.
 	Wake()
 

@@ -88,15 +88,15 @@ func (b *epollBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 	if b.hasWork() {
 		timeout = 0
 	}
-	events, err := b.poller.wait(timeout)
+	events, woken, err := b.poller.wait(timeout)
 	outcome := backend.Nothing
+	if woken {
+		outcome = backend.Woken
+	}
 	for _, e := range events {
-		switch e.Fd {
-		case timerToken:
+		if e.Fd == timerToken {
 			outcome = backend.TimedOut
-		case wakeToken:
-			outcome = backend.Woken
-		default:
+		} else {
 			// The edge may be one that nobody waits for, but it explains the wakeup.
 			outcome = backend.Woken
 			b.sockets.At(uint32(e.Fd)).notice(b.poller, e.Events, uint32(e.Fd))
@@ -203,7 +203,7 @@ func (b *epollBackend) Flush(deliver backend.Deliver) error {
 	return nil
 }
 
-func (b *epollBackend) Wake() { sys.Signal(b.poller.wake) }
+func (b *epollBackend) Wake() { b.poller.wake() }
 
 func (b *epollBackend) Close(deliver backend.Deliver) error {
 	for slot := range b.sockets.Len() {

@@ -14,11 +14,8 @@ import (
 
 const maxEvents = 128
 
-// Tokens that are not slots.
-const (
-	wakeToken  = -1
-	timerToken = -2
-)
+// timerToken is the one token that is not a slot.
+const timerToken = -1
 
 // A poller is an epoll set that a goroutine can sleep on through Go's poller.
 //
@@ -27,7 +24,6 @@ const (
 // every packet for a busy loop would also wake an idle thread of the runtime.
 type poller struct {
 	sockets, porch int32
-	wake           int32
 	timer          int32 // a timerfd, since Go's poller rounds up to a millisecond
 	timerArmed     bool
 
@@ -41,7 +37,7 @@ type poller struct {
 }
 
 func newPoller() (*poller, error) {
-	p := &poller{sockets: -1, porch: -1, wake: -1, timer: -1}
+	p := &poller{sockets: -1, porch: -1, timer: -1}
 	p.onPorch = p.checkPorch
 	if err := p.open(); err != nil {
 		return nil, errors.Join(err, p.close())
@@ -50,9 +46,6 @@ func newPoller() (*poller, error) {
 }
 
 func (p *poller) open() (err error) {
-	if p.wake, err = sys.NewEvent(); err != nil {
-		return err
-	}
 	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return os.NewSyscallError("timerfd_create", err)
@@ -66,7 +59,6 @@ func (p *poller) open() (err error) {
 		*set = int32(fd)
 	}
 	for _, errno := range []syscall.Errno{
-		p.control(unix.EPOLL_CTL_ADD, p.wake, unix.EPOLLIN|unix.EPOLLET, wakeToken),
 		p.control(unix.EPOLL_CTL_ADD, p.timer, unix.EPOLLIN|unix.EPOLLET, timerToken),
 		control(p.porch, unix.EPOLL_CTL_ADD, p.sockets, unix.EPOLLONESHOT, 0),
 	} {
@@ -84,7 +76,7 @@ func (p *poller) open() (err error) {
 }
 
 func (p *poller) close() error {
-	for _, fd := range []int32{p.porch, p.sockets, p.wake, p.timer} {
+	for _, fd := range []int32{p.porch, p.sockets, p.timer} {
 		if fd >= 0 {
 			sys.Close(fd)
 		}
@@ -108,11 +100,19 @@ func control(set int32, action int, fd int32, events uint32, token int32) syscal
 	return errno
 }
 
-// wait returns the pending events, after sleeping for them unless timeout is zero.
-func (p *poller) wait(timeout time.Duration) ([]unix.EpollEvent, error) {
+// wake ends the current or next sleep, and is goroutine-safe. It readies the
+// goroutine through the scheduler. An eventfd would go unseen for up to 10 ms
+// whenever no thread happens to be in Go's poller.
+func (p *poller) wake() {
+	_ = p.porchFile.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed file
+}
+
+// wait returns the pending events, after sleeping for them unless timeout is zero,
+// and whether a wake or a signal ended it.
+func (p *poller) wait(timeout time.Duration) (events []unix.EpollEvent, woken bool, err error) {
 	if timeout != 0 {
-		if err := p.sleep(timeout); err != nil {
-			return nil, err
+		if woken, err = p.sleep(timeout); woken || err != nil {
+			return nil, woken, err
 		}
 	}
 	var n uintptr
@@ -122,44 +122,44 @@ func (p *poller) wait(timeout time.Duration) ([]unix.EpollEvent, error) {
 	}
 	switch errno {
 	case 0:
-		return p.events[:n], nil
+		return p.events[:n], false, nil
 	case unix.EINTR:
-		p.events[0] = unix.EpollEvent{Fd: wakeToken}
-		return p.events[:1], nil
+		return nil, true, nil
 	default:
-		return nil, os.NewSyscallError("epoll_pwait", errno)
+		return nil, false, os.NewSyscallError("epoll_pwait", errno)
 	}
 }
 
-func (p *poller) sleep(timeout time.Duration) error {
+func (p *poller) sleep(timeout time.Duration) (woken bool, err error) {
 	if timeout > 0 || p.timerArmed {
 		// A zero value disarms the timer. Either way a past expiry is forgotten.
 		setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(timeout, 0)))}
 		_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(p.timer), 0, uintptr(unsafe.Pointer(&setting)), 0, 0, 0)
 		if errno != 0 {
-			return os.NewSyscallError("timerfd_settime", errno)
+			return false, os.NewSyscallError("timerfd_settime", errno)
 		}
 		p.timerArmed = timeout > 0
 	}
-	p.parked = false
-	if err := p.porchConn.Read(p.onPorch); err != nil {
-		return err
+	p.parked, p.parkErrno = false, 0
+	switch err := p.porchConn.Read(p.onPorch); {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return true, p.porchFile.SetReadDeadline(time.Time{})
+	case p.parkErrno != 0:
+		return false, os.NewSyscallError("epoll_ctl", p.parkErrno)
+	default:
+		return false, err
 	}
-	if p.parkErrno != 0 {
-		return os.NewSyscallError("epoll_ctl", p.parkErrno)
-	}
-	return nil
 }
 
 // checkPorch is called before and after the goroutine parks, and returns true to
 // end the sleep. Arming the porch while events are pending fires it at once.
 func (p *poller) checkPorch(porch uintptr) bool {
 	if p.parked {
-		// Taking the event disarms the porch, so that arming it raises a new edge.
-		_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, porch, uintptr(unsafe.Pointer(&p.events)), 1, 0, 0, 0)
 		return true
 	}
 	p.parked = true
+	// While the last event is still on the porch, arming it raises no new edge.
+	_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, porch, uintptr(unsafe.Pointer(&p.events)), 1, 0, 0, 0)
 	p.parkErrno = control(int32(porch), unix.EPOLL_CTL_MOD, p.sockets, unix.EPOLLIN|unix.EPOLLONESHOT, 0)
 	return p.parkErrno != 0
 }
