@@ -47,7 +47,10 @@ func NewHandler(decoder Decoder, handler Handler) transport.Handler {
 	default:
 		a.searches = new(searches)
 	}
-	return a.withOptional()
+	if eof, takesOver := handler.(transport.EOFHandler); takesOver {
+		return eofAdapter{a, eof}
+	}
+	return a
 }
 
 type adapter struct {

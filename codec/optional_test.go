@@ -1,57 +1,55 @@
-package codec
+package codec_test
 
 import (
+	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/codec"
+	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
 
-type everything struct {
-	HandlerFunc
-	calls []string
+// A takeover handles the optional events, and holds the loop for each frame.
+type takeover struct {
+	transport.BaseHandler
+	clock  *looptest.Clock
+	events chan string
 }
 
-func (e *everything) note(call string)                        { e.calls = append(e.calls, call) }
-func (e *everything) OnEOF(*transport.Conn)                   { e.note("EOF") }
-func (e *everything) OnIdle(*transport.Conn)                  { e.note("idle") }
-func (e *everything) OnDrain(*transport.Conn)                 { e.note("drain") }
-func (e *everything) OnHandshakeError(*transport.Conn, error) { e.note("handshake") }
-func (e *everything) OnWritability(*transport.Conn, bool)     { e.note("writability") }
+func (h takeover) OnIdle(*transport.Conn) { h.events <- "idle" }
+func (h takeover) OnEOF(*transport.Conn)  { h.events <- "EOF" }
 
-func has[T any](h transport.Handler) bool {
-	_, ok := h.(T)
-	return ok
+func (h takeover) OnFrame(*transport.Conn, []byte) { h.clock.Advance(time.Second) }
+
+func (h takeover) OnDrain(c *transport.Conn) {
+	h.events <- "drain"
+	c.Abort()
 }
 
-func optionalMethods(h transport.Handler) [4]bool {
-	return [...]bool{has[eof](h), has[idle](h), has[drain](h), has[handshake](h)}
-}
+func TestOptionalEventsAndSlowReportsReachTheFrameHandler(t *testing.T) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		h := takeover{clock: new(looptest.Clock), events: make(chan string, 8)}
+		l := looptest.Start(t, loop.Config{Backend: kind, Clock: h.clock.Now, OnSlow: func(r loop.SlowReport) { h.events <- r.Code[0] }})
+		config := transport.Config{Options: transport.Options{IdleTimeout: time.Second / 2}}
+		server, err := transport.Listen(l, "127.0.0.1:0", codec.NewHandler(codec.Line{}, h), config)
+		require.NoError(t, err)
+		peer, err := net.Dial("tcp", server.Addr().String())
+		require.NoError(t, err)
+		defer peer.Close()
 
-func onlyIf[T any](wanted bool) (handler T) {
-	if wanted {
-		handler = any(new(everything)).(T)
-	}
-	return handler
-}
-
-func TestAdapterHasOnlyItsHandlersMethods(t *testing.T) {
-	assert.Zero(t, optionalMethods(NewHandler(Line{}, HandlerFunc(nil))))
-	for set := range 16 {
-		want := [...]bool{set&1 != 0, set&2 != 0, set&4 != 0, set&8 != 0}
-		h := new(adapter).with(onlyIf[eof](want[0]), onlyIf[idle](want[1]), onlyIf[drain](want[2]), onlyIf[handshake](want[3]))
-		assert.Equal(t, want, optionalMethods(h))
-	}
-}
-
-func TestOptionalEventsAreForwarded(t *testing.T) {
-	user, c := new(everything), new(transport.Conn)
-	h := NewHandler(Line{}, user)
-	h.(eof).OnEOF(c)
-	h.(idle).OnIdle(c)
-	h.(drain).OnDrain(c)
-	h.(handshake).OnHandshakeError(c, nil)
-	h.(transport.WritabilityHandler).OnWritability(c, true)
-	assert.Equal(t, []string{"EOF", "idle", "drain", "handshake", "writability"}, user.calls)
+		_, err = peer.Write([]byte("a frame\n"))
+		require.NoError(t, err)
+		assert.Equal(t, "codec_test.takeover", looptest.Await(t, h.events))
+		assert.Equal(t, "idle", looptest.Await(t, h.events))
+		require.NoError(t, peer.(*net.TCPConn).CloseWrite())
+		assert.Equal(t, "EOF", looptest.Await(t, h.events))
+		require.NoError(t, server.Shutdown(looptest.Context(t)))
+		assert.Equal(t, "drain", looptest.Await(t, h.events))
+	})
 }

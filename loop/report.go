@@ -77,6 +77,9 @@ func (l *Loop) callHook(hook func()) {
 }
 
 func describe(code any) string {
+	if wrapper, ok := code.(interface{ Unwrap() any }); ok {
+		return describe(wrapper.Unwrap())
+	}
 	if value := reflect.ValueOf(code); value.Kind() == reflect.Func {
 		if fn := runtime.FuncForPC(value.Pointer()); fn != nil {
 			file, line := fn.FileLine(value.Pointer())

@@ -116,7 +116,7 @@ func (c *Conn) deliverPending() {
 		c.steps |= toldEOF
 		if t := c.session(); t != nil && !t.notified {
 			c.closeOnceDone(ErrTruncated)
-		} else if h, ok := c.home.handler.(EOFHandler); ok {
+		} else if h, ok := optional[EOFHandler](c.home.handler); ok {
 			c.call(func() { h.OnEOF(c) })
 		} else {
 			c.closeOnceDone(io.EOF)
@@ -129,7 +129,7 @@ func (c *Conn) deliverPending() {
 
 func (c *Conn) tellWritability(writable bool) {
 	c.steps ^= toldUnwritable
-	if h, ok := c.home.handler.(WritabilityHandler); ok && !c.is(failed) {
+	if h, ok := optional[WritabilityHandler](c.home.handler); ok && !c.is(failed) {
 		c.call(func() { h.OnWritability(c, writable) })
 	}
 }

@@ -88,7 +88,7 @@ func (c *Conn) drain() {
 		return
 	}
 	c.steps |= toldDrain
-	switch h, takesOver := c.home.handler.(DrainHandler); {
+	switch h, takesOver := optional[DrainHandler](c.home.handler); {
 	case !c.at(opened):
 		c.fail(ErrShutdown)
 	case c.at(closing):

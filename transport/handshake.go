@@ -191,7 +191,7 @@ func (t *tlsSession) checkTime(now time.Duration) {
 }
 
 func (c *Conn) reportHandshakeError(cause error) {
-	if h, ok := c.home.handler.(HandshakeErrorHandler); ok {
+	if h, ok := optional[HandshakeErrorHandler](c.home.handler); ok {
 		c.call(func() { h.OnHandshakeError(c, cause) })
 	} else if !errors.Is(cause, io.EOF) && !errors.Is(cause, net.ErrClosed) { // a port check, or our own shutdown
 		c.home.io.Logger().Info("a TLS handshake failed", "peer", c.RemoteAddr().String(), "error", cause)

@@ -207,7 +207,7 @@ func (c *Conn) checkClocks() {
 	case now >= c.readDeadline(k):
 		c.closeSilent(errReadTimeout)
 	case now >= c.idleDeadline(k):
-		if h, takesOver := c.home.handler.(IdleHandler); takesOver {
+		if h, takesOver := optional[IdleHandler](c.home.handler); takesOver {
 			k.lastActive = now
 			c.call(func() { h.OnIdle(c) })
 		} else {

@@ -71,6 +71,22 @@ type HandshakeErrorHandler interface {
 	OnHandshakeError(c *Conn, cause error)
 }
 
+// A Wrapper is a handler that stands in for another, as a codec does. An optional
+// method that it lacks is looked for on the other, which slow reports also name.
+type Wrapper interface {
+	// Unwrap returns the other handler. It is goroutine-safe.
+	Unwrap() any
+}
+
+// optional finds an optional interface on a handler, or on one that it wraps.
+func optional[T any](handler any) (found T, ok bool) {
+	found, ok = handler.(T)
+	if wrapper, wraps := handler.(Wrapper); wraps && !ok {
+		return optional[T](wrapper.Unwrap())
+	}
+	return found, ok
+}
+
 // BaseHandler is a [Handler] that discards its input. Embed it, and write only the
 // methods that you need.
 type BaseHandler struct{}
