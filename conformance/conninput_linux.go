@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
@@ -15,6 +16,7 @@ import (
 )
 
 var connInputRules = []connRule{
+	{"Connections/Input/PastDescriptorsAndUrgentBytes", overBoth((*scene).pastBoundaries)},
 	{"Connections/Input/UnconsumedIsKept", overBoth((*scene).unconsumedIsKept)},
 	{"Connections/Input/PauseBetweenFrames", overBoth((*scene).pauseBetweenFrames)},
 	{"Connections/Input/PauseWithoutConsuming", (*scene).pauseWithoutConsuming},
@@ -138,4 +140,21 @@ func (s *scene) impossibleCount() {
 		looptest.Await(s, w.ended)
 		assert.ErrorContains(s, w.cause, "OnData consumed")
 	}
+}
+
+// pastBoundaries sends what makes a read stop short although more is waiting.
+func (s *scene) pastBoundaries(network string) {
+	w, peer := s.pair(network, s.spy(nil), transport.Options{})
+	s.settle()
+	release := looptest.Block(s, s.loop())
+	_, err := peer.withoutWaiting(func(fd int, data []byte) (int, error) {
+		if network == "unix" {
+			return unix.SendmsgN(fd, data[:2], unix.UnixRights(int(s.tempFile(nil).Fd())), nil, 0)
+		}
+		return unix.SendmsgN(fd, data, nil, nil, unix.MSG_OOB) // the last byte leaves the stream
+	}, []byte("ab!"))
+	require.NoError(s, err)
+	peer.say("cd")
+	release()
+	w.awaitInput([]byte("abcd"))
 }

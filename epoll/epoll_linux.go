@@ -53,7 +53,7 @@ func New() (backend.Backend, error) {
 
 func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.sockets.At(s.Slot)
-	k.fd = s.FD
+	k.fd, k.unix = s.FD, s.Unix
 	k.active |= bit(op)
 	if errno := k.watch(b.poller, op, s.Slot); errno != 0 {
 		b.end(op, s.Slot, errno)
@@ -157,7 +157,7 @@ func (b *epollBackend) finish(deliver backend.Deliver, op backend.Op, slot uint3
 // receive reads once, so that a flooding socket waits its turn like the others.
 func (b *epollBackend) receive(deliver backend.Deliver, slot uint32) int {
 	k := b.sockets.At(slot)
-	n, errno := sys.Receive(k.fd, b.buffer)
+	n, errno := k.read(b.buffer)
 	switch {
 	case n > 0:
 		// A short read has emptied the socket, and new bytes raise a new edge.

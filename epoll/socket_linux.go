@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // An opSet has one bit for each backend.Op.
@@ -28,13 +29,23 @@ type socket struct {
 	watched   uint16 // the epoll events asked for; zero before registration
 	active    opSet  // operations under way
 	ready     opSet  // operations that would not block
-	queued    bool   // in the ready queue
-	readToEnd bool   // a short read does not prove the socket empty
+	unix      bool
+	queued    bool // in the ready queue
+	readToEnd bool // a short read does not prove the socket empty
 }
 
 func (k *socket) runnable() opSet { return k.active & k.ready }
 
 func (k *socket) can(op backend.Op) bool { return k.runnable()&bit(op) != 0 }
+
+func (k *socket) read(p []byte) (int, syscall.Errno) {
+	if !k.unix {
+		return sys.Receive(k.fd, p)
+	}
+	n, stoppedEarly, errno := sys.ReceiveUnix(k.fd, p)
+	k.readToEnd = k.readToEnd || stoppedEarly
+	return n, errno
+}
 
 // watch makes sure that an edge comes when op can advance.
 func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {

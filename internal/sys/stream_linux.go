@@ -28,6 +28,18 @@ func Receive(fd int32, p []byte) (int, syscall.Errno) {
 	return result(unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), unix.MSG_DONTWAIT, 0, 0))
 }
 
+// ReceiveUnix is Receive for a Unix socket, where a read also stops at bytes that came
+// with descriptors. It reports that, and the kernel closes the descriptors.
+func ReceiveUnix(fd int32, p []byte) (n int, stoppedEarly bool, errno syscall.Errno) {
+	if errno := Fault(CallReceive); errno != 0 {
+		return 0, false, errno
+	}
+	part := iovec(p)
+	header := unix.Msghdr{Iov: &part, Iovlen: 1}
+	n, errno = result(unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), unix.MSG_DONTWAIT))
+	return n, header.Flags&unix.MSG_CTRUNC != 0, errno
+}
+
 // A Vector is the reusable argument of a gathering send.
 type Vector struct {
 	header unix.Msghdr
