@@ -40,6 +40,16 @@ func (f *LengthField) keptHeader() int {
 	return f.Offset + f.Size
 }
 
+// firstBytes returns the first n bytes of data, up to eight, the first one lowest.
+func firstBytes(data []byte, n int) uint64 {
+	if len(data) < 8 {
+		var padded [8]byte
+		copy(padded[:], data)
+		data = padded[:]
+	}
+	return binary.LittleEndian.Uint64(data) & (1<<(8*n) - 1)
+}
+
 // ordered turns a length into its bytes on the wire, the first one lowest, or back.
 func (f *LengthField) ordered(n uint64) uint64 {
 	if f.LittleEndian {
@@ -55,11 +65,7 @@ func (f LengthField) Decode(data []byte, _ int) (frame []byte, size int, err err
 	if err != nil || len(data) < header {
 		return nil, 0, err
 	}
-	var length uint64
-	for i, b := range data[f.Offset:header] {
-		length |= uint64(b) << (8 * i)
-	}
-	length = f.ordered(length)
+	length := f.ordered(firstBytes(data[f.Offset:], f.Size))
 	switch body := int(length) + f.Adjust; {
 	case length > 2*ceiling || body > f.MaxFrame-f.keptHeader():
 		return nil, 0, tooLarge(f.MaxFrame)

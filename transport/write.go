@@ -37,9 +37,7 @@ func (c *Conn) Writev(parts ...[]byte) (int, error) {
 	if err := c.beginWrite(size, false); err != nil {
 		return 0, err
 	}
-	for _, p := range parts {
-		c.out.Copy(p)
-	}
+	c.out.CopyAll(parts, size)
 	if err := c.endWrite(); err != nil {
 		return 0, err
 	}

@@ -107,7 +107,11 @@ func TestOutputIsAQueueOfBytes(t *testing.T) {
 				out.Share(p)
 			} else {
 				scratch := bytes.Clone(p)
-				out.Copy(scratch)
+				if cut := random.IntN(2*len(p) + 1); cut > len(p) {
+					out.Copy(scratch)
+				} else {
+					out.CopyAll([][]byte{scratch[:cut], nil, scratch[cut:]}, len(p))
+				}
 				clear(scratch)
 			}
 		}

@@ -13,6 +13,8 @@ const (
 	// blockLimit.
 	growthLimit = 64 << 10
 	blockLimit  = 256 << 10
+	// guessLimit bounds a first block that is larger than its write.
+	guessLimit = 8 << 10
 	// Below shareFrom bytes a copy costs less than a part of its own.
 	shareFrom = 512
 	// More than this in one send would only be turned away by the kernel.
@@ -39,6 +41,9 @@ type Output struct {
 	memory    int
 	fileBytes int64
 	parts     [][]byte
+	// lastSent outlives the trip through the pool. A first block that large lets the
+	// next writes of the same kind go out as one part, which the kernel takes faster.
+	lastSent int
 }
 
 var outputs = sync.Pool{New: func() any { return new(Output) }}
@@ -74,6 +79,28 @@ func (o *Output) Copy(p []byte) {
 	}
 }
 
+// CopyAll adds a copy of parts, which have size bytes between them.
+func (o *Output) CopyAll(parts [][]byte, size int) {
+	if size == 0 {
+		return
+	}
+	last := o.writable(size)
+	bytes := last.block.Bytes
+	if size > cap(bytes)-len(bytes) {
+		for _, p := range parts {
+			o.Copy(p)
+		}
+		return
+	}
+	for _, p := range parts {
+		if len(p) > 0 {
+			bytes = append(bytes, p...)
+		}
+	}
+	last.block.Bytes, last.data = last.block.Bytes[:len(bytes)], last.data[:len(last.data)+size]
+	o.memory += size
+}
+
 // writable returns the last piece, which it makes sure has a block with room.
 func (o *Output) writable(wanted int) *piece {
 	if n := o.pieces.Len(); n > 0 {
@@ -82,6 +109,8 @@ func (o *Output) writable(wanted int) *piece {
 		} else if last.block != nil {
 			wanted = max(wanted, min(2*cap(last.block.Bytes), growthLimit))
 		}
+	} else {
+		wanted = max(wanted, o.lastSent)
 	}
 	block := Get(min(wanted, blockLimit))
 	o.pieces.Push(piece{data: block.Bytes, block: block})
@@ -123,6 +152,7 @@ func (o *Output) Gather() ([][]byte, *File) {
 // Consume drops the first n bytes. It returns o, or nil once o is empty and has
 // gone back to its pool.
 func (o *Output) Consume(n int64) *Output {
+	o.lastSent = int(min(n, guessLimit))
 	for o.pieces.Len() > 0 {
 		p := o.pieces.At(0)
 		if f := p.file; f != nil {
