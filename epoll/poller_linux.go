@@ -70,21 +70,24 @@ func (p *poller) open() (err error) {
 	if err := unix.SetNonblock(int(p.porch), true); err != nil {
 		return os.NewSyscallError("fcntl", err)
 	}
-	p.porchFile, p.porch = os.NewFile(uintptr(p.porch), "epoll"), -1
+	p.porchFile = os.NewFile(uintptr(p.porch), "epoll")
 	p.porchConn, err = p.porchFile.SyscallConn()
 	return err
 }
 
 func (p *poller) close() error {
-	for _, fd := range []int32{p.porch, p.sockets, p.timer} {
+	for _, fd := range []int32{p.sockets, p.timer} {
 		if fd >= 0 {
 			sys.Close(fd)
 		}
 	}
-	if p.porchFile == nil {
-		return nil
+	if p.porchFile != nil {
+		return p.porchFile.Close()
 	}
-	return p.porchFile.Close()
+	if p.porch >= 0 {
+		sys.Close(p.porch)
+	}
+	return nil
 }
 
 func (p *poller) control(action int, fd int32, events uint32, token int32) syscall.Errno {
@@ -141,7 +144,10 @@ func (p *poller) sleep(timeout time.Duration) (woken bool, err error) {
 		p.timerArmed = timeout > 0
 	}
 	p.parked, p.parkErrno = false, 0
-	switch err := p.porchConn.Read(p.onPorch); {
+	if err = p.porchConn.Read(p.onPorch); p.parked {
+		p.leavePorch()
+	}
+	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return true, p.porchFile.SetReadDeadline(time.Time{})
 	case p.parkErrno != 0:
@@ -153,13 +159,25 @@ func (p *poller) sleep(timeout time.Duration) (woken bool, err error) {
 
 // checkPorch is called before and after the goroutine parks, and returns true to
 // end the sleep. Arming the porch while events are pending fires it at once.
-func (p *poller) checkPorch(porch uintptr) bool {
+func (p *poller) checkPorch(uintptr) bool {
 	if p.parked {
 		return true
 	}
 	p.parked = true
-	// While the last event is still on the porch, arming it raises no new edge.
-	_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, porch, uintptr(unsafe.Pointer(&p.events)), 1, 0, 0, 0)
-	p.parkErrno = control(int32(porch), unix.EPOLL_CTL_MOD, p.sockets, unix.EPOLLIN|unix.EPOLLONESHOT, 0)
+	p.parkErrno = control(p.porch, unix.EPOLL_CTL_MOD, p.sockets, unix.EPOLLIN|unix.EPOLLONESHOT, 0)
 	return p.parkErrno != 0
+}
+
+// leavePorch disarms the porch and leaves it empty, since arming it raises no new
+// edge while an event is still on it. Taking the event does both, if there is one.
+func (p *poller) leavePorch() {
+	if !p.takePorchEvent() {
+		_ = control(p.porch, unix.EPOLL_CTL_MOD, p.sockets, unix.EPOLLONESHOT, 0) // left armed, it only costs speed
+		p.takePorchEvent()
+	}
+}
+
+func (p *poller) takePorchEvent() bool {
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.porch), uintptr(unsafe.Pointer(&p.events)), 1, 0, 0, 0)
+	return n == 1
 }
