@@ -27,6 +27,9 @@ const (
 	readAhead      = 256 << 10
 	// writeChunk is how far one Write can take output past the high watermark.
 	writeChunk = 64 << 10
+	// With little waiting, chunks are larger, up to a backlog of writeAhead, since each
+	// costs a system call.
+	writeAhead = 256 << 10
 )
 
 // A Conn is a net.Conn on a loop. Neither the peer's EOF nor a graceful shutdown
@@ -121,11 +124,18 @@ func (c *Conn) writeChunks(p []byte) (n int, err error) {
 		c.writes.Unlock() // the loop takes it too, and must not wait for a copy
 		// A refusal means that the connection is ending. It is then not writable, so
 		// the next turn waits to be told the cause.
-		queued, _ := c.raw.Write(p[n:min(n+writeChunk, len(p))])
+		queued, _ := c.raw.Write(c.nextChunk(p[n:]))
 		c.writes.Lock()
 		n += queued
 	}
 	return n, nil
+}
+
+func (c *Conn) nextChunk(rest []byte) []byte {
+	if len(rest) <= writeChunk {
+		return rest
+	}
+	return rest[:min(len(rest), max(writeChunk, writeAhead-int(c.raw.Unsent())))]
 }
 
 // awaitWrite waits until ready holds. The caller has locked c.writes.
