@@ -118,12 +118,10 @@ func (l *Loop) wake() {
 	l.gate.Wake(func() { l.io.backend.Wake() })
 }
 
-// breathe lets other goroutines run if the loop has been busy for a while, and
-// returns the time that took, which is neither I/O time nor task time.
-func (l *Loop) breathe() time.Duration {
-	if !l.yielder.Due(l.now) {
-		return 0
+// breathe lets other goroutines run if the loop has been busy for a while.
+func (l *Loop) breathe() {
+	if l.yielder.Due(l.now) {
+		l.yielder.Breathe(l.now)
+		l.tick() // that was neither I/O time nor task time
 	}
-	l.yielder.Breathe(l.now)
-	return l.tick()
 }

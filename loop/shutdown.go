@@ -42,7 +42,7 @@ const (
 
 type shutdown struct {
 	mu       sync.Mutex   // orders holds and hooks against the change to Stopping
-	holds    atomic.Int64 // changed under mu
+	holds    atomic.Int64 // raised only under mu
 	hooks    []func()
 	partners *partners
 
