@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
-	"net/netip"
 	"runtime"
 	"strings"
 	"time"
@@ -73,10 +71,15 @@ func (f *serveFlags) check() error {
 	}
 }
 
-func (f *serveFlags) isUDP() bool {
-	scheme, _, found := strings.Cut(strings.ToLower(strings.TrimSpace(f.addr)), "://")
-	return found && strings.HasPrefix(scheme, "udp")
+// scheme returns that of -addr, which is tcp for a bare HOST:PORT.
+func (f *serveFlags) scheme() string {
+	if scheme, _, found := strings.Cut(strings.ToLower(strings.TrimSpace(f.addr)), "://"); found {
+		return scheme
+	}
+	return "tcp"
 }
+
+func (f *serveFlags) isUDP() bool { return strings.HasPrefix(f.scheme(), "udp") }
 
 func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
 	var f serveFlags
@@ -117,39 +120,6 @@ func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err
 	fmt.Fprintf(stdout, "listening on %s://%v backend=%v loops=%d\n%s", addr.Network(), addr, first.Backend(), f.loops, metricsLine)
 	<-ctx.Done()
 	return nil
-}
-
-// listen starts the echo service. A UDP one has no Server.
-func (f *serveFlags) listen(group *loop.Group) (net.Addr, []*transport.Server, error) {
-	if f.isUDP() {
-		socket, err := transport.ListenPacket(group, f.addr, transport.PacketHandlerFunc(echoPacket), transport.PacketConfig{})
-		if err != nil {
-			return nil, nil, err
-		}
-		return socket.Addr(), nil, nil
-	}
-	config := transport.Config{Options: transport.Options{IdleTimeout: f.idleTimeout}}
-	if f.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
-		if err != nil {
-			return nil, nil, fmt.Errorf("loading certificate %q and key %q: %w", f.certFile, f.keyFile, err)
-		}
-		config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	}
-	server, err := transport.Listen(group, f.addr, transport.HandlerFunc(echo), config)
-	if err != nil {
-		return nil, nil, err
-	}
-	return server.Addr(), []*transport.Server{server}, nil
-}
-
-func echo(c *transport.Conn, data []byte) int {
-	_, _ = c.Write(data) // it fails only on a connection that is closing
-	return len(data)
-}
-
-func echoPacket(c *transport.PacketConn, data []byte, from netip.AddrPort) {
-	_ = c.WriteTo(data, from) // UDP may drop
 }
 
 // keepBusy fills l with tasks that each spin for length and then queue again.

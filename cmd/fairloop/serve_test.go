@@ -62,8 +62,10 @@ func serve(t *testing.T, kind backend.Kind, args ...string) *served {
 	return s
 }
 
-func (s *served) dial(t *testing.T) net.Conn {
-	conn, err := net.Dial(s.network, s.address)
+func (s *served) dial(t *testing.T) net.Conn { return dial(t, s.network, s.address) }
+
+func dial(t *testing.T, network, address string) net.Conn {
+	conn, err := net.Dial(network, address)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	require.NoError(t, conn.SetDeadline(time.Now().Add(looptest.Patience)))
@@ -152,6 +154,8 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"serve -addr tcp://127.0.0.1:70000", 2, "0 to 65535"},
 		{"serve -addr http://127.0.0.1:0", 2, "scheme"},
 		{"serve -addr 127.0.0.1:0 -metrics nowhere", 2, "-metrics"},
+		{"serve -addr udp://127.0.0.1 -loops 2", 2, "missing port"},
+		{"serve -addr udp://127.0.0.1:0 -idle-timeout 1s", 2, "do not apply"},
 		{"serve -tls-cert " + certFile, 2, "go together"},
 		{"serve -addr " + busy.Addr().String(), 1, "address already in use"},
 		{"serve -addr 127.0.0.1:0 -metrics " + busy.Addr().String(), 1, "address already in use"},
