@@ -6,6 +6,7 @@ package metrics
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -14,8 +15,9 @@ import (
 )
 
 // NewCollector returns a collector for loops, labelled by name, and servers,
-// labelled by address. A scrape reads counters and queues no task, so it works
-// while a loop is stuck or after it has ended. The collector is goroutine-safe.
+// labelled by address. For servers alone, loops is nil. A scrape reads counters and
+// queues no task, so it works while a loop is stuck or after it has ended. The
+// collector is goroutine-safe.
 func NewCollector(loops loop.Set, servers ...*transport.Server) prometheus.Collector {
 	var all collectors
 	if loops != nil {
@@ -36,16 +38,18 @@ func NewCollector(loops loop.Set, servers ...*transport.Server) prometheus.Colle
 	return all
 }
 
-// labels counts the uses of each value. Loops can share a name and servers a port,
+// labels is the set of values in use. Loops can share a name and servers a port,
 // but a duplicate would fail the whole scrape, as would invalid UTF-8.
-type labels map[string]int
+type labels map[string]bool
 
-func (uses labels) unique(value string) string {
-	value = string([]rune(value))
-	if uses[value]++; uses[value] > 1 {
-		return fmt.Sprintf("%s#%d", value, uses[value])
+func (taken labels) unique(value string) string {
+	value = strings.ToValidUTF8(value, "\uFFFD")
+	label := value
+	for n := 2; taken[label]; n++ {
+		label = fmt.Sprintf("%s#%d", value, n)
 	}
-	return value
+	taken[label] = true
+	return label
 }
 
 type collectors []prometheus.Collector

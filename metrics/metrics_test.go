@@ -114,3 +114,20 @@ func TestLabelsDoNotCollide(t *testing.T) {
 		assert.Contains(t, values, "fairloop_server_connections tcp://"+server.Addr().String()+"#2")
 	})
 }
+
+// someLoops is a loop.Set that is not a group.
+type someLoops []*loop.Loop
+
+func (s someLoops) Next() *loop.Loop    { return s[0] }
+func (s someLoops) Loops() []*loop.Loop { return s }
+
+func TestSuffixAvoidsANameInUse(t *testing.T) {
+	var loops someLoops
+	for _, name := range []string{"a#2", "a", "a"} {
+		loops = append(loops, looptest.Start(t, loop.Config{Name: name}))
+	}
+	values := scrape(t, metrics.NewCollector(loops))
+	for _, label := range []string{"a", "a#2", "a#3"} {
+		assert.Contains(t, values, "fairloop_loop_rounds_total "+label)
+	}
+}

@@ -41,7 +41,7 @@ var loopSeries = []series[loopReading]{
 		func(r loopReading) float64 { return r.TaskDelay.Seconds() }},
 	{"pending_timers", gauge, "Scheduled timers, without the timeouts on the wheel.",
 		func(r loopReading) float64 { return float64(r.PendingTimers) }},
-	{"sockets", gauge, "Connections, listeners and dials.",
+	{"sockets", gauge, "Connections, listeners, dials and UDP sockets.",
 		func(r loopReading) float64 { return float64(r.Sockets) }},
 	{"rounds_total", counter, "Rounds of select, process and tasks.",
 		func(r loopReading) float64 { return float64(r.Rounds) }},
