@@ -3,10 +3,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"net"
 	"time"
 
@@ -55,7 +57,7 @@ func (f front) OnOpen(client *transport.Conn) {
 	join := func(upstream *transport.Conn, err error) {
 		switch {
 		case err != nil:
-			log.Print(err)
+			slog.Warn("no upstream for a client", "error", err)
 			client.Abort()
 		case client.Closed():
 			upstream.Abort()
@@ -72,11 +74,25 @@ func (f front) OnOpen(client *transport.Conn) {
 	}
 }
 
+// checkAddress finds a malformed address before the first client does. A dial that
+// is already cancelled reads its address, and connects to nothing.
+func checkAddress(l *loop.Loop, address string) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	if _, err := transport.DialWait(ctx, l, address, relay{}, transport.DialConfig{}); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
 func main() {
 	to := flag.String("to", "tcp://127.0.0.1:7000", "`address` of the upstream: tcp://HOST:PORT or unix://PATH")
 	example.Main(example.Program{
 		Addr: "tcp://127.0.0.1:7003",
 		Listen: func(loops loop.Set, addr string) (net.Addr, error) {
+			if err := checkAddress(loops.Next(), *to); err != nil {
+				return nil, fmt.Errorf("-to: %w", err)
+			}
 			return example.Serve(loops, addr, front{to: *to}, transport.Config{Options: options})
 		},
 	})

@@ -15,6 +15,8 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/examples/internal/exampletest"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
@@ -108,4 +110,10 @@ func TestMissingUpstreamResetsTheClient(t *testing.T) {
 		}
 		assert.ErrorIs(t, err, syscall.ECONNRESET)
 	})
+}
+
+func TestMalformedUpstreamIsFoundWithoutDialling(t *testing.T) {
+	l := looptest.Start(t, loop.Config{})
+	assert.ErrorIs(t, checkAddress(l, "127.0.0.1"), transport.ErrBadAddress)
+	assert.NoError(t, checkAddress(l, "unix:///dev/null/upstream"))
 }

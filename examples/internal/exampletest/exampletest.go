@@ -88,7 +88,8 @@ type Client struct {
 	reader *bufio.Reader
 }
 
-// Dial connects until the test ends. It is goroutine-safe.
+// Dial connects until the test ends. It can fail the test, so it is not
+// goroutine-safe: call it on the test's goroutine.
 func (s *Server) Dial(t *testing.T) *Client {
 	t.Helper()
 	conn, err := net.Dial("tcp", s.Addr)
