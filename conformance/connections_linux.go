@@ -15,8 +15,8 @@ type connRule struct {
 
 func connectionRules() (rules []rule) {
 	for _, r := range slices.Concat(connLifecycleRules, connInputRules, connWriteRules, connCloseRules,
-		connPressureRules, connTimeoutRules, connShutdownRules, connListenRules, connDialRules,
-		connPacketRules, connLoadRules, connFaultRules, connModelRules) {
+		connPressureRules, connTimeoutRules, connShutdownRules, connAddressRules, connListenRules,
+		connDialRules, connPacketRules, connLoadRules, connFaultRules, connModelRules) {
 		rules = append(rules, rule{r.name, func(t *testing.T, factory backend.Factory) { r.check(newScene(t, factory)) }})
 	}
 	return rules

@@ -24,6 +24,7 @@ var connInputRules = []connRule{
 	{"Connections/Input/PauseStopsReading", (*scene).pauseStopsReading},
 	{"Connections/Input/TogglingPauseUnderLoad", overBoth((*scene).togglePause)},
 	{"Connections/Input/ImpossibleCountCloses", (*scene).impossibleCount},
+	{"Connections/Input/PoisonedInRaceBuilds", (*scene).inputIsPoisoned},
 }
 
 func (s *scene) unconsumedIsKept(network string) {
@@ -157,4 +158,18 @@ func (s *scene) pastBoundaries(network string) {
 	peer.say("cd")
 	release()
 	w.awaitInput([]byte("abcd"))
+}
+
+func (s *scene) inputIsPoisoned() {
+	if !raceBuild() {
+		s.Skip("it needs -race")
+	}
+	var retained []byte
+	w, peer := s.pair("unix", s.spy(func(_ *transport.Conn, data []byte) int {
+		retained = data
+		return len(data)
+	}), transport.Options{})
+	peer.say("secret")
+	s.until("the input arrives", func() bool { return len(w.taken()) > 0 })
+	s.on(func() { assert.NotEqual(s, "secret", string(retained)) })
 }

@@ -52,12 +52,6 @@ func (s *scene) oneClosePerOpen() {
 	}
 }
 
-func endedContext() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}
-
 func (s *scene) panicClosesOne() {
 	var panics atomic.Int32
 	s.config.OnPanic = func(*loop.PanicError) { panics.Add(1) }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"io"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,32 +19,12 @@ import (
 )
 
 var connLoadRules = []connRule{
-	{"Connections/Input/PoisonedInRaceBuilds", (*scene).inputIsPoisoned},
 	{"Connections/Memory/BroadcastToClientsThatDoNotRead", (*scene).broadcastLevelsOff},
 	{"Load/ManyConnections", (*scene).manyConnections},
 	{"Load/PushesFromGoroutines", (*scene).pushesFromGoroutines},
 	{"Load/PingAmongFloods", (*scene).pingAmongFloods},
 	{"Load/EchoDoesNotAllocate", (*scene).echoDoesNotAllocate},
 	{"Load/IdleConnectionsCostNoWork", (*scene).idleCostsNothing},
-}
-
-func raceBuild() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
-func (s *scene) inputIsPoisoned() {
-	if !raceBuild() {
-		s.Skip("it needs -race")
-	}
-	var retained []byte
-	w, peer := s.pair("unix", s.spy(func(_ *transport.Conn, data []byte) int {
-		retained = data
-		return len(data)
-	}), transport.Options{})
-	peer.say("secret")
-	s.until("the input arrives", func() bool { return len(w.taken()) > 0 })
-	s.on(func() { assert.NotEqual(s, "secret", string(retained)) })
 }
 
 // crowd connects up to count peers, as far as the descriptor limit allows.

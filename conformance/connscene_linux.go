@@ -1,9 +1,7 @@
 package conformance
 
 import (
-	"bytes"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -24,8 +22,6 @@ import (
 )
 
 const (
-	kib = 1 << 10
-	mib = 1 << 20
 	// overfull is more than a Unix socket takes, and leaves output above the
 	// default high watermark.
 	overfull = mib
@@ -33,21 +29,6 @@ const (
 	loopbackTCP = "tcp://127.0.0.1:0"
 	sceneTick   = time.Millisecond
 )
-
-// payloadPeriod is prime, so that a lost or repeated buffer shows.
-const payloadPeriod = 65521
-
-var payloadBytes = sync.OnceValue(func() []byte {
-	period := make([]byte, payloadPeriod)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(period) // it cannot fail
-	return bytes.Repeat(period, hugePayload()/payloadPeriod+2)
-})
-
-// hugePayload is more than the kernel holds for a TCP peer that does not read.
-func hugePayload() int { return effort(32*mib, 8*mib) }
-
-// payload returns the start of one fixed stream, which nobody may change.
-func payload(size int) []byte { return payloadBytes()[:size:size] }
 
 // A scene is one test's loop, servers and peers. When it ends, it checks that every
 // open had one close and that no buffer or mapping is left.
@@ -241,4 +222,18 @@ func (s *scene) wrapBackend(wrap func(backend.Backend) backend.Backend) {
 		}
 		return wrap(inner), nil
 	}
+}
+
+// relay links two connections both ways, and has each forward its input to the other.
+func (s *scene) relay(network string, options transport.Options) (in, out *watched, client, upstream *farEnd) {
+	forward := s.spy(func(c *transport.Conn, data []byte) int { return echoInput(c.State().(*transport.Conn), data) })
+	in, client = s.pair(network, forward, options)
+	out, upstream = s.dialledPair(network, forward, options)
+	s.on(func() {
+		in.SetState(out.Conn)
+		out.SetState(in.Conn)
+		in.Link(out.Conn)
+		out.Link(in.Conn)
+	})
+	return in, out, client, upstream
 }

@@ -181,17 +181,3 @@ type (
 func (h eofSpy) OnEOF(c *transport.Conn)     { h.of(c).note("eof") }
 func (h idleSpy) OnIdle(c *transport.Conn)   { h.of(c).note("idle") }
 func (h drainSpy) OnDrain(c *transport.Conn) { h.of(c).note("drain") }
-
-// relay links two connections both ways, and has each forward its input to the other.
-func (s *scene) relay(network string, options transport.Options) (in, out *watched, client, upstream *farEnd) {
-	forward := s.spy(func(c *transport.Conn, data []byte) int { return echoInput(c.State().(*transport.Conn), data) })
-	in, client = s.pair(network, forward, options)
-	out, upstream = s.dialledPair(network, forward, options)
-	s.on(func() {
-		in.SetState(out.Conn)
-		out.SetState(in.Conn)
-		in.Link(out.Conn)
-		out.Link(in.Conn)
-	})
-	return in, out, client, upstream
-}

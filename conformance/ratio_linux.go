@@ -25,8 +25,6 @@ var ratioRules = []rule{
 	{"ioRatio/Hundred", checkHundred},
 }
 
-const usec = time.Microsecond
-
 // A ratioRig runs rounds of chosen I/O time, and counts their tasks.
 type ratioRig struct {
 	*stepper

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"log/slog"
+	"net"
+	"os"
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +17,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
 )
 
 var roundRules = []rule{
@@ -164,4 +168,54 @@ func yieldOnce(t *testing.T, factory backend.Factory) (waited time.Duration, cha
 	require.NoError(t, l.Shutdown(looptest.Context(t)))
 	stats := l.Stats()
 	return waited, stats.IOTime+stats.TaskTime >= time.Hour
+}
+
+func checkConnectionFlush(t *testing.T, factory backend.Factory) {
+	var trace []string
+	p := &tap{onSend: func(_ backend.Socket, parts [][]byte) { trace = append(trace, string(bytes.Join(parts, nil))) }}
+	l := looptest.Start(t, loop.Config{NewBackend: p.over(factory), IORatio: 100})
+	peerHasRead := make(chan struct{})
+	release := sync.OnceFunc(func() { close(peerHasRead) })
+	defer release()
+	peer := rawDial(t, listenWith(t, l, func(c *transport.Conn, _ []byte) {
+		reply(c, []byte("a"))
+		reply(c, []byte("b"))
+		assert.NoError(t, l.Execute(func() {
+			<-peerHasRead // so the handler's output has left before any task ends
+			reply(c, []byte("c"))
+		}))
+		assert.NoError(t, l.Execute(func() { reply(c, []byte("d")) }))
+	}))
+	exchange(t, peer, "x", "ab")
+	release()
+	assert.Equal(t, "cd", peerReads(t, peer, 2))
+	looptest.On(t, l, func() { assert.Equal(t, []string{"ab", "cd"}, trace, "a phase's writes share one send") })
+}
+
+func checkConnectionIsolation(t *testing.T, factory backend.Factory) {
+	reports := make(chan *loop.PanicError, 1)
+	l := looptest.Start(t, loop.Config{NewBackend: factory, OnPanic: func(err *loop.PanicError) { reports <- err }})
+	address := listenWith(t, l, func(c *transport.Conn, data []byte) {
+		if data[0] == '!' {
+			panic("on purpose")
+		}
+		reply(c, data)
+	})
+	before, victim, after := rawDial(t, address), rawDial(t, address), rawDial(t, address)
+	peers := []net.Conn{before, victim, after}
+	for _, peer := range peers {
+		exchange(t, peer, "x", "x")
+	}
+	release := looptest.Block(t, l) // so that the three events are one batch
+	for i, peer := range peers {
+		exchange(t, peer, "a!b"[i:i+1], "")
+	}
+	release()
+	assert.Equal(t, "a", peerReads(t, before, 1))
+	assert.Equal(t, "b", peerReads(t, after, 1))
+	assert.Contains(t, string(looptest.Await(t, reports).Stack), "checkConnectionIsolation")
+	_, err := victim.Read(make([]byte, 1))
+	require.Error(t, err)
+	assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+	exchange(t, before, "x", "x")
 }

@@ -21,10 +21,6 @@ var shutdownRules = []rule{
 	{"Bounds/Shutdown/Deadline", checkShutdownDeadline},
 }
 
-func (s *stepper) beginShutdown() []string {
-	return s.on(func() { assert.NoError(s.t, s.Shutdown(context.Background())) })
-}
-
 // A stageWatcher is an owner that notes the stages, and leaves at one of them.
 type stageWatcher struct {
 	*stepper

@@ -1,11 +1,13 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/backend"
@@ -171,4 +173,15 @@ func (s *stepper) attach(onData func(w *rawConn, data []byte)) *rawConn {
 	w := newRawConn(s.t, "tcp", s.Loop, onData)
 	s.on(w.open)
 	return w
+}
+
+func (s *stepper) schedule(delay time.Duration, task func()) *loop.Timer {
+	s.t.Helper()
+	timer, err := s.Schedule(delay, task)
+	require.NoError(s.t, err)
+	return timer
+}
+
+func (s *stepper) beginShutdown() []string {
+	return s.on(func() { assert.NoError(s.t, s.Shutdown(context.Background())) })
 }

@@ -1,9 +1,6 @@
 package conformance
 
 import (
-	"context"
-	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,10 +21,6 @@ var wakeupRules = []rule{
 	{"Wakeup/Coalesced", checkCoalesced},
 	{"Wakeup/Idle/Sleeps", checkIdleSleeps},
 	{"Wakeup/Idle/Spins", checkIdleSpins},
-	{"Wakeup/Rebuild/Threshold", checkRebuildThreshold},
-	{"Wakeup/Rebuild/Connections", checkRebuildWithConnections},
-	{"Wakeup/Rebuild/BackOff", checkRebuildBackOff},
-	{"Wakeup/Rebuild/FailureWhileBusy", checkRebuildWhileBusy},
 }
 
 type flushFunc func()
@@ -163,125 +156,4 @@ func checkIdleSpins(t *testing.T, factory backend.Factory) {
 	s := startStepper(t, factory, loop.Config{})
 	s.settle()
 	assert.Less(t, s.tap.polls.Load(), int64(16), "with spinning off it polls only around yields")
-}
-
-// A flakyFactory makes backends whose blocking waits can be made to end early.
-type flakyFactory struct {
-	tap
-	emptyWaits atomic.Int64 // how many of the next waits end for no reason
-	attempts   atomic.Int64
-	refuse     atomic.Bool
-}
-
-func (f *flakyFactory) config(factory backend.Factory) loop.Config {
-	if f.wait == nil {
-		f.wait = func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
-			if timeout != 0 && f.emptyWaits.Load() > 0 {
-				f.emptyWaits.Add(-1)
-				return backend.Nothing, nil
-			}
-			outcome, err := inner.Wait(timeout)
-			if outcome == backend.Nothing && timeout != 0 {
-				outcome = backend.Woken // a real one now and then is allowed, and would spoil the count
-			}
-			return outcome, err
-		}
-	}
-	return loop.Config{Spin: -1, Logger: slog.New(slog.DiscardHandler), NewBackend: f.over(func() (backend.Backend, error) {
-		if f.attempts.Add(1); f.refuse.Load() {
-			return nil, errors.New("refused on purpose")
-		}
-		return factory()
-	})}
-}
-
-// endEarly has count waits in a row end for no reason, and then one properly.
-func (f *flakyFactory) endEarly(t *testing.T, l *loop.Loop, count int64) {
-	var sleeps int64
-	looptest.On(t, l, func() {
-		sleeps = f.sleeps.Load()
-		f.emptyWaits.Store(count)
-	})
-	looptest.Until(t, "a real wait has begun", func() bool { return f.sleeps.Load() > sleeps+count })
-	looptest.On(t, l, func() {})
-}
-
-func checkRebuildThreshold(t *testing.T, factory backend.Factory) {
-	var f flakyFactory
-	l := looptest.Start(t, f.config(factory))
-	w := newRawConn(t, "tcp", l, (*rawConn).write)
-	looptest.On(t, l, w.open)
-	for _, c := range []struct{ waits, rebuilds int64 }{{511, 0}, {511, 0}, {512, 1}, {511, 1}, {1024, 3}} {
-		f.endEarly(t, l, c.waits)
-		w.peerWrites(t, "x")
-		assert.Equal(t, "x", peerReads(t, w.peer, 1))
-		require.EqualValues(t, c.rebuilds, l.Stats().Rebuilds, "after %d empty waits", c.waits)
-	}
-}
-
-// A messageLog is a slog.Handler that passes on each record's message.
-type messageLog chan string
-
-func (m messageLog) Enabled(context.Context, slog.Level) bool { return true }
-func (m messageLog) WithAttrs([]slog.Attr) slog.Handler       { return m }
-func (m messageLog) WithGroup(string) slog.Handler            { return m }
-
-func (m messageLog) Handle(_ context.Context, record slog.Record) error {
-	select {
-	case m <- record.Message:
-	default: // a test that has failed no longer reads
-	}
-	return nil
-}
-
-func checkRebuildBackOff(t *testing.T, factory backend.Factory) {
-	var (
-		f     flakyFactory
-		clock looptest.Clock
-	)
-	log, config := make(messageLog, 16), f.config(factory)
-	config.Clock, config.Logger = clock.Now, slog.New(log)
-	l := looptest.Start(t, config)
-	w := newRawConn(t, "tcp", l, (*rawConn).write)
-	looptest.On(t, l, w.open)
-	f.refuse.Store(true)
-	looptest.On(t, l, func() { f.emptyWaits.Store(1 << 30) })
-	for failures := range int64(2) {
-		assert.Contains(t, looptest.Await(t, log), "keeping the old one")
-		left := f.emptyWaits.Load()
-		looptest.Until(t, "more waits have ended early", func() bool { return f.emptyWaits.Load() < left-3 })
-		assert.Equal(t, 2+failures, f.attempts.Load(), "it does not try again at once")
-		f.refuse.Store(failures == 0)
-		clock.Advance(time.Minute)
-	}
-	assert.Contains(t, looptest.Await(t, log), "rebuilding")
-	f.emptyWaits.Store(0)
-	w.peerWrites(t, "x")
-	assert.Equal(t, "x", peerReads(t, w.peer, 1))
-}
-
-// A loop that always has tasks never sleeps, and must notice a failure all the same.
-func checkRebuildWhileBusy(t *testing.T, factory backend.Factory) {
-	var (
-		f      flakyFactory
-		broken atomic.Bool
-	)
-	f.wait = func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
-		if broken.Load() && f.attempts.Load() == 1 {
-			return backend.Nothing, errors.New("broken on purpose")
-		}
-		return inner.Wait(timeout)
-	}
-	l := looptest.Start(t, f.config(factory))
-	w := newRawConn(t, "tcp", l, (*rawConn).write)
-	var again func()
-	again = func() { _ = l.Execute(again) } // until the shutdown refuses it
-	looptest.On(t, l, func() {
-		w.open()
-		again()
-		broken.Store(true)
-	})
-	w.peerWrites(t, "x")
-	assert.Equal(t, "x", peerReads(t, w.peer, 1))
-	assert.EqualValues(t, 1, l.Stats().Rebuilds)
 }
