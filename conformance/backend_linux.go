@@ -147,8 +147,7 @@ func checkBareReadable(t *testing.T, b *bareBackend, network string) {
 func checkBareSend(t *testing.T, b *bareBackend, network string) {
 	s, peer := b.pair(network)
 	b.Start(backend.Receive, s)
-	_, err := peer.Write([]byte("input that Flush must not deliver"))
-	require.NoError(t, err)
+	peerWrites(t, peer, "input that Flush must not deliver")
 	for _, count := range []int{1, 2, backend.MaxParts} {
 		want := seededBytes(3 * count)
 		event := b.send(s, slices.Collect(slices.Chunk(want, 3))...)
@@ -234,14 +233,13 @@ func checkBareRelease(t *testing.T, b *bareBackend, network string) {
 		s, peer := rawPair(t, network)
 		b.Start(backend.Receive, s)
 		b.requireSilence()
-		_, err := peer.Write([]byte("x"))
-		require.NoError(t, err)
+		peerWrites(t, peer, "x")
 		assert.Equal(t, "x", string(b.next().Data))
 		b.Cancel(backend.Receive, s)
 		b.untilLast()
 		b.Release(s)
 		b.requireSilence()
-		_, err = peer.Read(make([]byte, 1))
+		_, err := peer.Read(make([]byte, 1))
 		assert.Equal(t, io.EOF, err)
 	}
 }
@@ -264,8 +262,7 @@ func checkBareFairness(t *testing.T, b *bareBackend) {
 			require.NoError(t, raw.Control(func(fd uintptr) { _, _ = unix.Write(int(fd), chunk) }))
 		}
 		if turn == 4 {
-			_, err := peer.Write([]byte("x"))
-			require.NoError(t, err)
+			peerWrites(t, peer, "x")
 		}
 		b.events = nil
 		if b.turn(looptest.Patience); slices.ContainsFunc(b.events, func(e backend.Event) bool { return e.Slot == quiet.Slot }) {

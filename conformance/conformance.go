@@ -8,7 +8,6 @@
 package conformance
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/fairloop/fairloop/backend"
@@ -26,7 +25,7 @@ type rule struct {
 // under the same rules.
 func Run(t *testing.T, factory backend.Factory) {
 	looptest.Require(t, backend.Auto)
-	for _, r := range slices.Concat(schedulerRules(), connectionRules()) {
+	for _, r := range allRules() {
 		t.Run(r.name, func(t *testing.T) {
 			looptest.CheckLeaks(t)
 			r.check(t, factory)

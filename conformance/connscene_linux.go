@@ -102,7 +102,7 @@ func (s *scene) settle() {
 func (s *scene) rests() {
 	s.Helper()
 	s.settle()
-	const sightings = 22
+	const sightings = 22 // more than Until makes without sleeping, so real time passes
 	seen, rounds := 0, uint64(0)
 	s.until("the loop rests", func() bool {
 		if now := s.loop().Stats().Rounds; now != rounds {
@@ -214,14 +214,7 @@ func (s *scene) dialledPair(network string, h spying, options transport.Options)
 
 // wrapBackend puts wrap between the loop and its backend.
 func (s *scene) wrapBackend(wrap func(backend.Backend) backend.Backend) {
-	factory := s.config.NewBackend
-	s.config.NewBackend = func() (backend.Backend, error) {
-		inner, err := factory()
-		if err != nil {
-			return nil, err
-		}
-		return wrap(inner), nil
-	}
+	s.config.NewBackend = wrapped(s.config.NewBackend, wrap)
 }
 
 // relay links two connections both ways, and has each forward its input to the other.

@@ -90,7 +90,7 @@ func (m *loopMachine) startTimer(kind actionKind, delay, period time.Duration, t
 
 func (m *loopMachine) turn(wait time.Duration, in *input) time.Duration {
 	if m.spend(wait); in != nil {
-		m.conns[in.Conn].peerWrites(m.t, in.Data)
+		peerWrites(m.t, m.conns[in.Conn].peer, in.Data)
 	}
 	return m.proceed(in != nil)
 }
@@ -127,7 +127,7 @@ func compareSources(t *testing.T, factory backend.Factory) {
 		offset := 0
 		for _, size := range rapid.SliceOfN(rapid.IntRange(1, 32<<10), 0, 12).Draw(rt, "writes") {
 			i, data := rapid.IntRange(0, len(conns)-1).Draw(rt, "conn"), stream[offset:offset+size]
-			conns[i].peerWrites(t, string(data))
+			peerWrites(t, conns[i].peer, string(data))
 			sent[i], offset = append(sent[i], data...), offset+size
 		}
 		for _, conn := range conns {

@@ -36,9 +36,7 @@ func seededBytes(count int) []byte {
 const payloadPeriod = 65521
 
 var payloadBytes = sync.OnceValue(func() []byte {
-	period := make([]byte, payloadPeriod)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(period) // it cannot fail
-	return bytes.Repeat(period, hugePayload()/payloadPeriod+2)
+	return bytes.Repeat(seededBytes(payloadPeriod), hugePayload()/payloadPeriod+2)
 })
 
 // hugePayload is more than the kernel holds for a TCP peer that does not read.

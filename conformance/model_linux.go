@@ -70,6 +70,10 @@ func (m *model) startTimer(kind actionKind, delay, period time.Duration, task fu
 	}, nil
 }
 
+func (m *model) sortTimers() {
+	slices.SortStableFunc(m.timers, func(a, b *modelTimer) int { return cmp.Compare(a.deadline, b.deadline) })
+}
+
 func (m *model) fire(timer *modelTimer) {
 	if timer.over {
 		return
@@ -112,7 +116,7 @@ func (m *model) tasksDue() bool {
 
 func (m *model) turn(wait time.Duration, in *input) time.Duration {
 	m.now += wait
-	slices.SortStableFunc(m.timers, func(a, b *modelTimer) int { return cmp.Compare(a.deadline, b.deadline) })
+	m.sortTimers()
 	switch {
 	case in != nil:
 		start := m.now
@@ -136,7 +140,7 @@ func (m *model) turn(wait time.Duration, in *input) time.Duration {
 }
 
 func (m *model) taskPhase(hadEvents bool) {
-	slices.SortStableFunc(m.timers, func(a, b *modelTimer) int { return cmp.Compare(a.deadline, b.deadline) })
+	m.sortTimers()
 	for len(m.timers) > 0 && m.timers[0].deadline <= m.now {
 		timer := m.timers[0]
 		m.timers = m.timers[1:]

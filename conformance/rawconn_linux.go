@@ -2,12 +2,10 @@ package conformance
 
 import (
 	"bytes"
-	"io"
 	"net"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
@@ -76,10 +74,4 @@ func (w *rawConn) Complete(event *backend.Event) {
 func (w *rawConn) Stop(loop.Stage) {
 	w.stopped = true
 	w.io.Backend().Cancel(backend.Receive, w.socket)
-}
-
-func (w *rawConn) peerWrites(t testing.TB, data string) {
-	t.Helper()
-	_, err := io.WriteString(w.peer, data)
-	require.NoError(t, err)
 }

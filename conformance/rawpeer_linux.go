@@ -55,6 +55,12 @@ func rawPair(t testing.TB, network string) (backend.Socket, net.Conn) {
 	return takeDescriptor(t, accepted), peer
 }
 
+func peerWrites(t testing.TB, peer net.Conn, data string) {
+	t.Helper()
+	_, err := io.WriteString(peer, data)
+	require.NoError(t, err)
+}
+
 func peerReads(t testing.TB, peer net.Conn, count int) string {
 	t.Helper()
 	data := make([]byte, count)
@@ -87,7 +93,6 @@ func reply(c *transport.Conn, data []byte) { _, _ = c.Write(data) }
 
 func exchange(t *testing.T, peer net.Conn, request, want string) {
 	t.Helper()
-	_, err := io.WriteString(peer, request)
-	require.NoError(t, err)
+	peerWrites(t, peer, request)
 	require.Equal(t, want, peerReads(t, peer, len(want)))
 }

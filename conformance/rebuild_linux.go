@@ -73,8 +73,7 @@ func checkRebuildThreshold(t *testing.T, factory backend.Factory) {
 	looptest.On(t, l, w.open)
 	for _, c := range []struct{ waits, rebuilds int64 }{{511, 0}, {511, 0}, {512, 1}, {511, 1}, {1024, 3}} {
 		f.endEarly(t, l, c.waits)
-		w.peerWrites(t, "x")
-		assert.Equal(t, "x", peerReads(t, w.peer, 1))
+		exchange(t, w.peer, "x", "x")
 		require.EqualValues(t, c.rebuilds, l.Stats().Rebuilds, "after %d empty waits", c.waits)
 	}
 }
@@ -116,8 +115,7 @@ func checkRebuildBackOff(t *testing.T, factory backend.Factory) {
 	}
 	assert.Contains(t, looptest.Await(t, log), "rebuilding")
 	f.emptyWaits.Store(0)
-	w.peerWrites(t, "x")
-	assert.Equal(t, "x", peerReads(t, w.peer, 1))
+	exchange(t, w.peer, "x", "x")
 }
 
 // A loop that always has tasks never sleeps, and must notice a failure all the same.
@@ -141,8 +139,7 @@ func checkRebuildWhileBusy(t *testing.T, factory backend.Factory) {
 		again()
 		broken.Store(true)
 	})
-	w.peerWrites(t, "x")
-	assert.Equal(t, "x", peerReads(t, w.peer, 1))
+	exchange(t, w.peer, "x", "x")
 	assert.EqualValues(t, 1, l.Stats().Rebuilds)
 }
 
@@ -162,11 +159,11 @@ func checkRebuildWithConnections(t *testing.T, factory backend.Factory) {
 		}
 		rebuilds := l.Stats().Rebuilds
 		for _, peer := range peers {
-			exchange(t, peer, string(chunk[:100]), "")
+			peerWrites(t, peer, string(chunk[:100]))
 		}
 		looptest.Until(t, "the backend is rebuilt", func() bool { return l.Stats().Rebuilds > rebuilds })
 		for _, peer := range peers {
-			exchange(t, peer, string(chunk[100:]), "")
+			peerWrites(t, peer, string(chunk[100:]))
 		}
 		for _, peer := range peers {
 			require.True(t, string(chunk) == peerReads(t, peer, len(chunk)), "the echo differs")

@@ -208,7 +208,7 @@ func checkConnectionIsolation(t *testing.T, factory backend.Factory) {
 	}
 	release := looptest.Block(t, l) // so that the three events are one batch
 	for i, peer := range peers {
-		exchange(t, peer, "a!b"[i:i+1], "")
+		peerWrites(t, peer, "a!b"[i:i+1])
 	}
 	release()
 	assert.Equal(t, "a", peerReads(t, before, 1))

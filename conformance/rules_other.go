@@ -2,4 +2,4 @@
 
 package conformance
 
-func schedulerRules() []rule { return nil }
+func allRules() []rule { return nil }

@@ -44,7 +44,7 @@ func startStepper(t testing.TB, factory backend.Factory, config loop.Config) *st
 		<-started
 		return s.wait(inner, timeout)
 	}
-	s.rounds = ^uint64(0)
+	s.rounds = ^uint64(0) // unlike any count, so that the first poll parks
 	config.NewBackend, config.Clock, config.Spin = s.tap.over(factory), s.clock.Now, -1
 	if config.OnSlow == nil {
 		config.SlowThreshold = -1
@@ -113,7 +113,7 @@ func (s *stepper) round() []string {
 // roundWith runs one round in which w receives input, and returns its trace.
 func (s *stepper) roundWith(w *rawConn, input string) []string {
 	s.t.Helper()
-	w.peerWrites(s.t, input)
+	peerWrites(s.t, w.peer, input)
 	s.proceed(true)
 	return s.takeTrace()
 }

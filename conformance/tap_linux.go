@@ -22,14 +22,19 @@ type tap struct {
 	sleepingFor          atomic.Int64 // the timeout of the blocking wait under way, or zero
 }
 
-func (p *tap) over(factory backend.Factory) backend.Factory {
+// wrapped puts wrap around each backend that factory makes.
+func wrapped(factory backend.Factory, wrap func(backend.Backend) backend.Backend) backend.Factory {
 	return func() (backend.Backend, error) {
 		inner, err := factory()
 		if err != nil {
 			return nil, err
 		}
-		return tapped{inner, p}, nil
+		return wrap(inner), nil
 	}
+}
+
+func (p *tap) over(factory backend.Factory) backend.Factory {
+	return wrapped(factory, func(inner backend.Backend) backend.Backend { return tapped{inner, p} })
 }
 
 // startTapped starts a loop that runs freely.

@@ -72,7 +72,7 @@ func checkWakeRace(t *testing.T, factory backend.Factory) {
 				continue
 			}
 			looptest.Await(t, finished)
-			for range i % 100 * 20 {
+			for range i % 100 * 20 { // a delay of nanoseconds, which moves the next moment
 				ran.Load()
 			}
 		}
@@ -137,8 +137,7 @@ func checkIdleSleeps(t *testing.T, factory backend.Factory) {
 	l, p := startTapped(t, factory, loop.Config{})
 	w := newRawConn(t, "tcp", l, (*rawConn).write)
 	looptest.On(t, l, w.open)
-	w.peerWrites(t, "x")
-	peerReads(t, w.peer, 1)
+	exchange(t, w.peer, "x", "x")
 	assert.Equal(t, backend.Forever, p.awaitSleep(t), "the spin ends, and there is no tick")
 
 	// A loop that did not really sleep would wait thousands of times meanwhile.
