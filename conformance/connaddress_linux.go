@@ -16,6 +16,7 @@ import (
 
 var connAddressRules = []connRule{
 	{"Server/Addresses/ReadAsInPackageNet", (*scene).addressesAsInNet},
+	{"Server/Addresses/IPv6AndDualStack", (*scene).addressesOverIPv6},
 	{"Server/Addresses/Zoned", (*scene).zonedAddresses},
 }
 
@@ -34,27 +35,31 @@ func (s *scene) needIPv6() {
 }
 
 func (s *scene) addressesAsInNet() {
+	s.addressesAgree("127.0.0.1:0", "127.0.0.1")
+	s.addressesAgree(s.address("unix"), "")
+}
+
+func (s *scene) addressesOverIPv6() {
 	s.needIPv6()
-	for address, hosts := range map[string][]string{
-		"127.0.0.1:0":     {"127.0.0.1"},
-		"tcp6://[::1]:0":  {"::1"},
-		"tcp://[::]:0":    {"::1", "127.0.0.1", "127.0.0.2"},
-		s.address("unix"): {""},
-	} {
-		h := s.spy(echoInput)
-		server := s.listenOn(s.loop(), address, h, transport.Config{})
-		for _, host := range hosts {
-			target := server.Addr()
-			if tcp, ok := target.(*net.TCPAddr); ok {
-				target = &net.TCPAddr{IP: net.ParseIP(host), Port: tcp.Port}
-			}
-			peer := s.connect(target)
-			s.sameAddresses(h.next(), peer)
-			peer.ping()
-			dialled, accepted := s.dial(target, s.spy(nil), transport.Options{}), h.next()
-			assert.Equal(s, target.String(), dialled.RemoteAddr().String())
-			assert.Equal(s, accepted.RemoteAddr().String(), dialled.LocalAddr().String())
+	s.addressesAgree("tcp6://[::1]:0", "::1")
+	s.addressesAgree("tcp://[::]:0", "::1", "127.0.0.1", "127.0.0.2")
+}
+
+// addressesAgree listens on address, and connects to it by way of each host.
+func (s *scene) addressesAgree(address string, hosts ...string) {
+	h := s.spy(echoInput)
+	server := s.listenOn(s.loop(), address, h, transport.Config{})
+	for _, host := range hosts {
+		target := server.Addr()
+		if tcp, ok := target.(*net.TCPAddr); ok {
+			target = &net.TCPAddr{IP: net.ParseIP(host), Port: tcp.Port}
 		}
+		peer := s.connect(target)
+		s.sameAddresses(h.next(), peer)
+		peer.ping()
+		dialled, accepted := s.dial(target, s.spy(nil), transport.Options{}), h.next()
+		assert.Equal(s, target.String(), dialled.RemoteAddr().String())
+		assert.Equal(s, accepted.RemoteAddr().String(), dialled.LocalAddr().String())
 	}
 }
 

@@ -84,6 +84,7 @@ func failingCalls(errno syscall.Errno, most int64, calls ...[]sys.Call) func(*sc
 			return 0
 		})()
 		s.everyKindOfTraffic()
+		require.NotZero(s, plan.uses[sys.CallSendFile].Load(), "faults are not being injected") // the transport's own call
 		if !plan.struck.Load() {
 			s.Skip("this backend makes no such call")
 		}

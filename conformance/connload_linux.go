@@ -3,6 +3,7 @@ package conformance
 import (
 	"cmp"
 	"io"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -31,7 +32,13 @@ var connLoadRules = []connRule{
 func (s *scene) crowd(server *transport.Server, h spying, count int) (conns []*watched, peers []*farEnd) {
 	var limit syscall.Rlimit
 	require.NoError(s, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-	for range min(uint64(count), limit.Cur/2-100) {
+	const spare = 200
+	if room := (int(min(limit.Cur, math.MaxInt32)) - spare) / 2; room < count {
+		require.Positive(s, room, "the descriptor limit is too low")
+		s.Logf("the descriptor limit allows only %d of %d connections", room, count)
+		count = room
+	}
+	for range count {
 		w, peer := s.join(server, h)
 		conns, peers = append(conns, w), append(peers, peer)
 	}

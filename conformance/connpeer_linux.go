@@ -48,7 +48,11 @@ func (s *scene) netListen(network string) net.Listener {
 	return listener
 }
 
-func (s *scene) accept(listener net.Listener) *farEnd { return s.farEnd(listener.Accept()) }
+func (s *scene) accept(listener net.Listener) *farEnd {
+	s.Helper()
+	require.NoError(s, listener.(interface{ SetDeadline(time.Time) error }).SetDeadline(time.Now().Add(looptest.Patience)))
+	return s.farEnd(listener.Accept())
+}
 
 func (p *farEnd) write(data []byte) error {
 	_, err := p.Write(data)

@@ -1,9 +1,12 @@
 package looptest
 
 import (
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/loop"
 )
@@ -25,15 +28,13 @@ func (c *Clock) Pass(t testing.TB, l *loop.Loop, d time.Duration) {
 	c.Advance(d)
 	// The round that runs the first tail task may have read the clock too early.
 	// That of the second queues what is due, and the last task runs behind it.
-	for range 2 {
+	for _, submit := range []func(func()) error{l.ExecuteTail, l.ExecuteTail, l.Execute} {
 		ran := make(chan struct{})
-		if l.ExecuteTail(func() { close(ran) }) != nil {
+		err := submit(func() { close(ran) })
+		if errors.Is(err, loop.ErrClosed) {
 			return // the time that passed has ended a shutdown
 		}
-		Await(t, ran)
-	}
-	ran := make(chan struct{})
-	if l.Execute(func() { close(ran) }) == nil {
+		require.NoError(t, err)
 		Await(t, ran)
 	}
 }
