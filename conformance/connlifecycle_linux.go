@@ -21,6 +21,7 @@ var connLifecycleRules = []connRule{
 	{"Connections/Lifecycle/PanicClosesOneConnection", (*scene).panicClosesOne},
 	{"Connections/Lifecycle/ClosedConnAndReusedDescriptor", (*scene).reusedDescriptor},
 	{"Connections/Lifecycle/Context", (*scene).connContext},
+	{"Bounds/Bound/ConnectionsBypass", (*scene).connectionsBypassBound},
 }
 
 func (s *scene) oneClosePerOpen() {
@@ -122,4 +123,33 @@ func (s *scene) connContext() {
 	late.Abort()
 	late.closesWith(net.ErrClosed)
 	assert.ErrorIs(s, context.Cause(late.Context()), transport.ErrAborted)
+}
+
+// connectionsBypassBound gives a loop whose queue is full a new connection, and
+// then a write and a close.
+func (s *scene) connectionsBypassBound() {
+	s.config.QueueSize = 1
+	g, h := s.group(2), s.spy(nil)
+	server := s.listenOn(g, s.address("unix"), h, transport.Config{})
+	full := g.Loops()[1] // the first one accepts
+	fill := func() (release func()) {
+		release = looptest.Block(s, full)
+		s.until("the queue is full", func() bool { return errors.Is(full.Execute(func() {}), loop.ErrQueueFull) })
+		return release
+	}
+	release := fill()
+	// A loop accepts in order, so once it has opened two, the one between is handed over.
+	peers := []*farEnd{s.connect(server.Addr()), s.connect(server.Addr()), s.connect(server.Addr())}
+	h.next()
+	h.next()
+	release()
+	w := h.next()
+	require.Same(s, full, w.Loop())
+
+	release = fill()
+	w.say("last")
+	require.NoError(s, w.Close())
+	release()
+	peers[1].hear("last")
+	peers[1].expectEOF()
 }

@@ -26,6 +26,7 @@ var connPressureRules = []connRule{
 	{"Connections/Backpressure/BothEndsWriteAtOnce", (*scene).bothEndsWrite},
 	{"Connections/Memory/OutputCap", (*scene).outputCap},
 	{"Connections/Memory/InputCap", (*scene).inputCap},
+	{"Connections/Memory/DefaultInputCap", (*scene).defaultInputCap},
 	{"Connections/Memory/BudgetClosesTheLargest", (*scene).budgetClosesLargest},
 }
 
@@ -203,6 +204,19 @@ func (s *scene) inputCap() {
 	peer.say(strings.Repeat("line\n", 100))
 	w.awaitInput([]byte("line\n"))
 	w.staysOpen()
+}
+
+func (s *scene) defaultInputCap() {
+	h := s.spy(func(*transport.Conn, []byte) int { return 0 })
+	server := s.listen("unix", h, transport.Options{})
+	w, peer := s.join(server, h)
+	for range 64 {
+		require.NoError(s, peer.write(payload(mib)))
+	}
+	s.until("the input is kept", func() bool { return server.Stats().Buffered == 64*mib })
+	w.staysOpen()
+	peer.say("x")
+	w.closesWith(transport.ErrInputLimit)
 }
 
 func (s *scene) budgetClosesLargest() {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -28,7 +29,8 @@ var roundRules = []rule{
 	{"Round/Isolation/Connection", checkConnectionIsolation},
 	{"Round/Isolation/Tasks", checkTaskIsolation},
 	{"Round/Isolation/Log", checkPanicLog},
-	{"Round/Yield", checkYield},
+	{"Round/Yield/Busy", checkYield},
+	{"Round/Yield/Spinning", checkYieldWhileSpinning},
 }
 
 func checkPhases(t *testing.T, factory backend.Factory) {
@@ -168,6 +170,32 @@ func yieldOnce(t *testing.T, factory backend.Factory) (waited time.Duration, cha
 	require.NoError(t, l.Shutdown(looptest.Context(t)))
 	stats := l.Stats()
 	return waited, stats.IOTime+stats.TaskTime >= time.Hour
+}
+
+func checkYieldWhileSpinning(t *testing.T, factory backend.Factory) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var (
+		clock looptest.Clock
+		polls int // until a goroutine is readied
+	)
+	waited := make(chan time.Duration, 1)
+	p := &tap{wait: func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
+		clock.Advance(10 * usec)
+		if polls--; polls == 0 {
+			start := clock.Now()
+			go func() { waited <- clock.Now() - start }()
+		}
+		return inner.Wait(timeout)
+	}}
+	l := looptest.Start(t, loop.Config{NewBackend: p.over(factory), Clock: clock.Now, Spin: time.Hour, SlowThreshold: -1})
+	// Left to the runtime's preemption, a goroutine would wait for thousands of polls.
+	waits := make([]time.Duration, 9)
+	for i := range waits {
+		require.NoError(t, l.Execute(func() { polls = 50 })) // past the yields that precede a spin
+		waits[i] = looptest.Await(t, waited)
+	}
+	slices.Sort(waits)
+	assert.LessOrEqual(t, waits[len(waits)/2], 5*msec, "the median of %v", waits)
 }
 
 func checkConnectionFlush(t *testing.T, factory backend.Factory) {

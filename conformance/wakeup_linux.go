@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
@@ -144,6 +145,20 @@ func checkIdleSleeps(t *testing.T, factory backend.Factory) {
 	before := p.sleeps.Load()
 	time.Sleep(20 * msec)
 	assert.Less(t, p.sleeps.Load()-before, int64(10), "only signals may end its wait")
+
+	// The backend could also spin inside its wait. It may take a few windows, since
+	// the collector's time counts too.
+	looptest.Until(t, "the process uses next to no CPU", func() bool {
+		before := cpuTime(t)
+		time.Sleep(20 * msec)
+		return cpuTime(t)-before < 2*msec
+	})
+}
+
+func cpuTime(t *testing.T) time.Duration {
+	var used unix.Timespec
+	require.NoError(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used))
+	return time.Duration(used.Nano())
 }
 
 func checkIdleSpins(t *testing.T, factory backend.Factory) {
