@@ -93,7 +93,7 @@ func actions(depth int, onLoop bool) *rapid.Generator[action] {
 	})
 }
 
-var scenarios = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) turn {
+var turns = rapid.Custom(func(t *rapid.T) turn {
 	u := turn{Actions: rapid.SliceOfN(actions(2, false), 0, 4).Draw(t, "actions"), Wait: drawMicroseconds(t, "wait", 0, 3000)}
 	if rapid.Bool().Draw(t, "input") {
 		u.Input = &input{
@@ -103,7 +103,16 @@ var scenarios = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) turn {
 		}
 	}
 	return u
-}), 1, 30)
+})
+
+// Random turns seldom leave a loop without work, so half of the scenarios begin
+// with an empty one, which puts it to sleep.
+var scenarios = rapid.Custom(func(t *rapid.T) (scenario []turn) {
+	if rapid.Bool().Draw(t, "starts asleep") {
+		scenario = []turn{{}}
+	}
+	return append(scenario, rapid.SliceOfN(turns, 1, 30).Draw(t, "turns")...)
+})
 
 // A machine is what a script runs on: a real loop, or the model.
 type machine interface {
