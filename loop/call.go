@@ -2,8 +2,9 @@ package loop
 
 import (
 	"context"
-	"runtime"
 	"sync/atomic"
+
+	"github.com/fairloop/fairloop/internal/pace"
 )
 
 type call[T any] struct {
@@ -39,12 +40,8 @@ func Call[T any](ctx context.Context, l *Loop, fn func() (T, error)) (T, error) 
 		return zero, err
 	}
 	// Being parked and readied costs far more than a short task does.
-	if first && l.config.Spin > 0 && runtime.GOMAXPROCS(0) > 1 {
-		for end := after(monotonic(), l.config.Spin); monotonic() < end; {
-			if c.answered.Load() {
-				return c.value, c.err
-			}
-		}
+	if first && pace.SpareProcessor() && l.spinUntil(c.answered.Load) {
+		return c.value, c.err
 	}
 	select {
 	case <-c.done:
@@ -52,4 +49,21 @@ func Call[T any](ctx context.Context, l *Loop, fn func() (T, error)) (T, error) 
 	case <-ctx.Done():
 		return zero, ctx.Err()
 	}
+}
+
+// linger keeps a submitter until the tasks queued so far have run. See [pace.Lingerer].
+func (l *Loop) linger() {
+	if tail := l.tasks.Tail(); !OnAnyLoop() && !l.spinUntil(func() bool { return l.lingerer.Over(tail) }) {
+		l.lingerer.GiveUp()
+	}
+}
+
+// spinUntil polls done for up to Config.Spin, and reports whether it came true.
+func (l *Loop) spinUntil(done func() bool) bool {
+	for end := after(monotonic(), l.config.Spin); monotonic() < end; {
+		if done() {
+			return true
+		}
+	}
+	return false
 }

@@ -3,11 +3,15 @@ package loop_test
 import (
 	"context"
 	"io"
+	"runtime"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -44,4 +48,22 @@ func TestCallEndsWithItsContext(t *testing.T) {
 	assert.Equal(t, context.Canceled, looptest.Await(t, result))
 	release()
 	looptest.On(t, l, func() { assert.Equal(t, 1, runs, "only the one that was queued runs") })
+}
+
+func TestExecuteLingersOnlyOffTheLoop(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		// With this Spin the loop never sleeps, and a lingering call never gives up.
+		l := looptest.Start(t, loop.Config{Backend: kind, Spin: time.Hour})
+		var ran atomic.Int32
+		task := func() { ran.Add(1) }
+		looptest.On(t, l, func() {
+			l.StartLingering()
+			assert.NoError(t, l.Execute(task))
+			assert.Zero(t, ran.Load())
+		})
+		looptest.Until(t, "the first task has run", func() bool { return ran.Load() == 1 })
+		require.NoError(t, l.Execute(task))
+		assert.EqualValues(t, 2, ran.Load())
+	})
 }

@@ -46,6 +46,7 @@ type Loop struct {
 	state     atomic.Uint32
 	ratio     atomic.Int32
 	done      chan struct{}
+	lingerer  pace.Lingerer
 
 	tasks, tails mpsc.Queue
 	full         fullQueue

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
@@ -61,8 +62,12 @@ func (l *Loop) deadline() time.Duration {
 
 // offer lets waiting goroutines run, and reports whether work came meanwhile.
 func (l *Loop) offer() bool {
-	for n := 0; n < maxOffers && l.yielder.Offer(); n++ {
-		if l.tick(); l.poll() {
+	for n := 0; n < maxOffers && l.yielder.Wanted(); n++ {
+		l.lingerer.HandOff(func() time.Duration {
+			runtime.Gosched()
+			return l.tick()
+		})
+		if l.poll() {
 			return true
 		}
 	}
@@ -95,6 +100,7 @@ func (l *Loop) realNow() time.Duration {
 // sleep blocks until I/O, a wakeup or the nearest deadline, and reports whether
 // there is work.
 func (l *Loop) sleep() bool {
+	l.lingerer.End()
 	l.tasks.Forget()
 	l.tails.Forget()
 	l.wheel.lookAhead(l.config.WheelTick)

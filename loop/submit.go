@@ -62,6 +62,9 @@ func (l *Loop) submit(queue *mpsc.Queue, task func(), mode submitMode) error {
 	if l.gate.Asleep() && (!lazy || queue.HalfFull()) {
 		l.wake()
 	}
+	if l.lingerer.Wanted() && mode == submitPlain && queue == &l.tasks {
+		l.linger()
+	}
 	return nil
 }
 

@@ -53,7 +53,11 @@ func (l *Loop) runTasks() {
 
 	var used time.Duration
 	if budget >= 0 {
+		queued := l.runner.known - l.tasks.Head()
 		used = l.runQueued(budget)
+		if queued > 0 && l.lingerer.RanTasks(queued, l.tasks.Head()) {
+			l.yielder.ExpectCompany() // the submitter will park again
+		}
 	}
 	used += l.runTails()
 	l.share.spend(budget, used)

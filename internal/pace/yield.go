@@ -1,5 +1,5 @@
 // Package pace decides how a loop shares its processor: when to let other
-// goroutines run, and when to spin rather than sleep.
+// goroutines run, and when it or a submitter should spin rather than sleep.
 package pace
 
 import (
@@ -57,16 +57,18 @@ func (y *Yielder) Close() error { return errors.Join(y.reader.Close(), y.writer.
 // InCompany reports whether other goroutines have lately been waiting to run.
 func (y *Yielder) InCompany() bool { return y.company > 0 }
 
-// Offer yields if a goroutine is waiting for a processor, and reports whether it
-// did. One that the loop has just readied waits on the loop's own processor.
-func (y *Yielder) Offer() bool {
+// ExpectCompany makes InCompany true, as finding a waiting goroutine does.
+func (y *Yielder) ExpectCompany() { y.company = patience }
+
+// Wanted reports whether a goroutine is waiting for a processor. One that the loop
+// has just readied waits on the loop's own.
+func (y *Yielder) Wanted() bool {
 	metrics.Read(y.samples[:1])
 	if y.samples[0].Value.Uint64() == 0 {
 		y.company = max(y.company-1, 0)
 		return false
 	}
-	y.company = patience
-	runtime.Gosched()
+	y.ExpectCompany()
 	return true
 }
 
@@ -81,7 +83,9 @@ func (y *Yielder) Slept(d time.Duration) {
 
 // Breathe lets the rest of the program run beside a busy loop.
 func (y *Yielder) Breathe(now time.Duration) {
-	y.Offer()
+	if y.Wanted() {
+		runtime.Gosched()
+	}
 	if y.next = now + aloneInterval; y.InCompany() {
 		y.next = now + sharedInterval
 	}

@@ -2,7 +2,6 @@ package pace
 
 import (
 	"os"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,26 +11,23 @@ import (
 )
 
 func openOnOneProcessor(t *testing.T) *Yielder {
-	processors := runtime.GOMAXPROCS(1)
+	withProcessors(t, 1)
 	y := new(Yielder)
 	require.NoError(t, y.Open())
-	t.Cleanup(func() {
-		runtime.GOMAXPROCS(processors)
-		assert.NoError(t, y.Close())
-	})
+	t.Cleanup(func() { assert.NoError(t, y.Close()) })
 	return y
 }
 
-func TestOfferYieldsToAWaitingGoroutine(t *testing.T) {
+func TestBreatheYieldsToAWaitingGoroutine(t *testing.T) {
 	y := openOnOneProcessor(t)
 	var ran atomic.Bool
 	go ran.Store(true)
 	for range 10 { // the scheduler may pick the yielding goroutine again
-		y.Offer()
+		y.Breathe(0)
 	}
 	assert.True(t, ran.Load())
 	for tries := 0; y.InCompany() && tries < 100*patience; tries++ {
-		y.Offer()
+		y.Wanted()
 	}
 	assert.False(t, y.InCompany())
 }
