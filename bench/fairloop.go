@@ -122,6 +122,9 @@ func soakService() Service[*transport.Conn] {
 	}
 }
 
+// Inlining this would keep the compiler from inlining the calls within its result.
+//
+//go:noinline
 func executor(l *loop.Loop) func(func()) {
 	return func(task func()) { Must(l.Execute(task)) }
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/race"
 )
 
 // Unconsumed returns the number of kept bytes. In OnEOF and OnClose, those are an
@@ -112,4 +113,14 @@ func (c *Conn) offer(data []byte) (total int) {
 		}
 	})
 	return total
+}
+
+// poison spoils, in race builds, input that its handler may no longer use, so that a
+// test which keeps the slice fails at once rather than now and then.
+func poison(data []byte) {
+	if race.Enabled {
+		for n := copy(data, "\xdb"); n < len(data); {
+			n += copy(data[n:], data[:n])
+		}
+	}
 }

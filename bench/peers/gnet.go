@@ -123,6 +123,9 @@ func (t gnetTask) Run(context.Context) error {
 	return nil
 }
 
+// Inlining this would keep the compiler from inlining the calls within its result.
+//
+//go:noinline
 func gnetExecutor(l gnet.EventLoop) func(func()) {
 	return func(task func()) { bench.Must(l.Execute(context.Background(), gnetTask(task))) }
 }

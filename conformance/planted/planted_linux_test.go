@@ -80,6 +80,7 @@ func buildInstrumented(t *testing.T) (program string) {
 		o[dir+"/planted.go"] = fmt.Sprintf("package %s; import \"os\"; var plantedFault = os.Getenv(%q)", path.Base(dir), faultVariable)
 	}
 	o.replace(t, "internal/mpsc/mpsc.go", `"sync/atomic"`, "atomic "+stepPackage)
+	o.replace(t, "internal/mpsc/mpsc.go", "!race.Enabled", "!race.Enabled && false") // a plain store has no hook
 	o.replace(t, "internal/wakeup/gate.go", `"sync/atomic"`, "atomic "+stepPackage)
 	o.replace(t, "internal/wakeup/gate.go", `"runtime"`, "runtime "+stepPackage)
 
@@ -107,9 +108,9 @@ func TestPlanted(t *testing.T) {
 	}
 	fails := func(t *testing.T, fault, test string) {
 		// Some faults show only as something that never happens.
-		output, err := run(t, fault, test, "-patience=500ms", "-test.failfast", "-rapid.nofailfile", "-rapid.shrinktime=1ms")
+		output, err := run(t, fault, test, "-patience=500ms", "-test.failfast", "-rapid.checks=1000", "-rapid.nofailfile", "-rapid.shrinktime=1ms")
 		assert.Error(t, err)
-		assert.Contains(t, output, "--- FAIL: "+test+" ", "the fault went unnoticed")
+		assert.Contains(t, output, "--- FAIL: "+test+" ", "%s went unnoticed", fault)
 	}
 
 	t.Run("Interleavings", func(t *testing.T) {

@@ -8,17 +8,28 @@ package mpsc
 
 import (
 	"math/bits"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
+
+	"github.com/fairloop/fairloop/internal/race"
 )
 
 const (
 	segmentSize = 1024
 	closedBit   = 1 << 63
+	// Producers that take turns at the counter pass its cache line to and fro. So the
+	// loser of a race idles for this many cycles, while the winner goes on at full speed.
+	minPause, maxPause = 512, 8192
 )
+
+// A slot's store must follow the producer's earlier stores, and needs no other order:
+// the ticket is what keeps the loop awake. On amd64 every store does that, and an
+// atomic one would double the cost of a push. The race detector gets the atomic.
+const storesAreOrdered = runtime.GOARCH == "amd64" && !race.Enabled
 
 // A Status is the result of a push.
 type Status uint8
@@ -69,7 +80,7 @@ func (q *Queue) entry(ticket uint64) *atomic.Pointer[segment] {
 // Push adds a task, which is not nil. It is goroutine-safe.
 func (q *Queue) Push(task func(), lazy bool) Status {
 	var ticket uint64
-	for {
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
 		ticket = q.tail.Load()
 		if ticket >= q.limit.Load() {
 			if status := q.checkRoom(ticket); status != Pushed {
@@ -78,6 +89,8 @@ func (q *Queue) Push(task func(), lazy bool) Status {
 		}
 		if q.tail.CompareAndSwap(ticket, ticket+1) {
 			break
+		}
+		for range pause { // the compiler keeps an empty loop
 		}
 	}
 	// The consumer cannot pass this ticket, so its segment stays in place.
@@ -88,7 +101,11 @@ func (q *Queue) Push(task func(), lazy bool) Status {
 	if lazy {
 		s.lazy[ticket%segmentSize] = true
 	}
-	atomic.StorePointer(&s.tasks[ticket%segmentSize], *(*unsafe.Pointer)(unsafe.Pointer(&task)))
+	if slot, word := &s.tasks[ticket%segmentSize], *(*unsafe.Pointer)(unsafe.Pointer(&task)); storesAreOrdered {
+		*slot = word
+	} else {
+		atomic.StorePointer(slot, word)
+	}
 	return Pushed
 }
 

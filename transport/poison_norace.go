@@ -1,5 +1,0 @@
-//go:build !race
-
-package transport
-
-func poison([]byte) {}
