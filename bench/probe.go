@@ -2,7 +2,6 @@ package bench
 
 import (
 	"errors"
-	"math/rand/v2"
 	"os"
 	"runtime"
 	"sync"
@@ -114,11 +113,13 @@ func timeExecute(producers int, execute func(func())) Subject {
 // timeTimers keeps live timers, none of which is due within the hour, and renews
 // them in turn. within runs a batch on the goroutine that owns them.
 func timeTimers(live int, within func(batch func()) error, renew func(i int, delay time.Duration)) (Subject, error) {
-	next := 0
+	next, random := 0, uint64(1)
 	batch := func(n int) (int, error) {
 		return n, within(func() {
 			for range n {
-				renew(next, time.Hour+time.Duration(rand.Uint64()>>22))
+				// Knuth's generator. Package rand would cost as much as a reset should.
+				random = random*6364136223846793005 + 1442695040888963407
+				renew(next, time.Hour+time.Duration(random>>22))
 				if next++; next == live {
 					next = 0
 				}

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/cycles"
 	"github.com/fairloop/fairloop/internal/mpsc"
 	"github.com/fairloop/fairloop/internal/pace"
 	"github.com/fairloop/fairloop/internal/wakeup"
@@ -57,6 +58,7 @@ type Loop struct {
 	// The rest is written by the loop's goroutine alone.
 	_       cpu.CacheLinePad
 	now     time.Duration // the latest reading of the clock
+	ceiling cycles.Ceiling
 	io      IO
 	share   share
 	runner  runner

@@ -9,7 +9,7 @@ const (
 	notInHeap = -1
 	// Most entries of a wide heap are leaves, which a cancel removes without moving
 	// others.
-	heapArity = 8
+	heapArity = 16
 	// minHeapShrink is the capacity below which a heap keeps its memory.
 	minHeapShrink = 1024
 )

@@ -1,6 +1,10 @@
 package loop
 
-import "time"
+import (
+	"time"
+
+	"github.com/fairloop/fairloop/internal/cycles"
+)
 
 const wheelSlots = 1024
 
@@ -25,7 +29,10 @@ func (l *Loop) NewTimeout(task func()) *Timeout { return &Timeout{loop: l, task:
 // not goroutine-safe.
 func (t *Timeout) Reset(delay time.Duration) {
 	l := t.loop
-	deadline := after(l.Now(), delay)
+	deadline := after(l.roughNow(), delay)
+	if deadline%l.config.WheelTick < cycles.Slack {
+		deadline = after(l.Now(), delay) // the rough time may have taken it into the next tick
+	}
 	// A later deadline is only noted. The timeout moves when its old tick comes.
 	later := t.filed != 0 && deadline >= time.Duration(t.filed-1)*l.config.WheelTick
 	if t.deadline, t.set = deadline, true; !later {
