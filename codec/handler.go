@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -47,7 +48,7 @@ func NewHandler(decoder Decoder, handler Handler) transport.Handler {
 	default:
 		a.searches = new(searches)
 	}
-	if eof, takesOver := handler.(transport.EOFHandler); takesOver {
+	if eof, takesOver := optional.Find[transport.EOFHandler](handler); takesOver {
 		return eofAdapter{a, eof}
 	}
 	return a

@@ -53,3 +53,29 @@ func TestOptionalEventsAndSlowReportsReachTheFrameHandler(t *testing.T) {
 		assert.Equal(t, "drain", looptest.Await(t, h.events))
 	})
 }
+
+// A wrapper has the methods of a frame handler, and leaves the rest to Unwrap.
+type wrapper struct {
+	codec.Handler
+	closed chan error
+}
+
+func (w wrapper) Unwrap() any                            { return w.Handler }
+func (w wrapper) OnClose(_ *transport.Conn, cause error) { w.closed <- cause }
+
+func TestAWrappedHandlerGetsNoEOFWithinAFrame(t *testing.T) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		inner := takeover{events: make(chan string, 8)}
+		outer := wrapper{inner, make(chan error, 1)}
+		l := looptest.Start(t, loop.Config{Backend: kind})
+		server, err := transport.Listen(l, "127.0.0.1:0", codec.NewHandler(codec.Line{}, outer), transport.Config{})
+		require.NoError(t, err)
+		peer, err := net.Dial("tcp", server.Addr().String())
+		require.NoError(t, err)
+		_, err = peer.Write([]byte("half a fr"))
+		require.NoError(t, err)
+		require.NoError(t, peer.Close())
+		assert.ErrorIs(t, looptest.Await(t, outer.closed), codec.ErrIncomplete)
+		assert.Empty(t, inner.events)
+	})
+}

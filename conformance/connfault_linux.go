@@ -4,6 +4,7 @@ import (
 	"net"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,7 @@ var (
 		{"Faults/SystemCall/ENOMEM", failingCalls(syscall.ENOMEM, 2, sendCalls, readCalls, []sys.Call{sys.CallEpollControl, sys.CallRingEnter})},
 		{"Faults/SystemCall/CompletionQueueBusy", failingCalls(syscall.EBUSY, 1000, []sys.Call{sys.CallRingEnter})},
 		{"Faults/SystemCall/EMFILE", failingCalls(syscall.EMFILE, 2, []sys.Call{sys.CallAccept})},
+		{"Faults/SystemCall/ResetMetOffTheLoop", (*scene).resetMetOffTheLoop},
 		{"Faults/Completion/ShortWrites", failingCompletions(0, 1000, backend.Send)},
 		{"Faults/Completion/EINTR", failingCompletions(syscall.EINTR, 1000, everyOp...)},
 		{"Faults/Completion/EAGAIN", failingCompletions(syscall.EAGAIN, 1000, backend.Send)},
@@ -118,6 +120,21 @@ func (s *scene) fatalSend() {
 	w.closesWith(syscall.ETIMEDOUT)
 	peer.expectReset()
 	bystander.ping()
+}
+
+// The kernel reports a reset to one call only, which may be a goroutine's own send.
+func (s *scene) resetMetOffTheLoop() {
+	w, peer := s.pair("tcp", s.spy(nil), transport.Options{})
+	var reported atomic.Bool
+	defer sys.InjectFaults(func(call sys.Call) syscall.Errno {
+		if call == sys.CallSend && !reported.Swap(true) {
+			return syscall.ECONNRESET
+		}
+		return 0
+	})()
+	w.say(string(payload(32 * kib)))
+	w.closesWith(syscall.ECONNRESET)
+	peer.expectReset()
 }
 
 func (s *scene) trafficSurvivesRebuilds() {

@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -21,7 +22,9 @@ func (o *connOwner) Complete(event *backend.Event) {
 	case event.Op == backend.Receive:
 		c.steps &^= receiving
 		if event.Err == 0 {
+			c.mu.Lock() // a direct send that has taken the socket's error records it first
 			c.steps |= peerFinished
+			c.mu.Unlock()
 			if t := c.session(); t != nil && !c.at(opened|closing) {
 				t.feedEOF()
 			}
@@ -116,7 +119,7 @@ func (c *Conn) deliverPending() {
 		c.steps |= toldEOF
 		if t := c.session(); t != nil && !t.notified {
 			c.closeOnceDone(ErrTruncated)
-		} else if h, ok := optional[EOFHandler](c.home.handler); ok {
+		} else if h, ok := optional.Find[EOFHandler](c.home.handler); ok {
 			c.call(func() { h.OnEOF(c) })
 		} else {
 			c.closeOnceDone(io.EOF)
@@ -129,7 +132,7 @@ func (c *Conn) deliverPending() {
 
 func (c *Conn) tellWritability(writable bool) {
 	c.steps ^= toldUnwritable
-	if h, ok := optional[WritabilityHandler](c.home.handler); ok && !c.is(failed) {
+	if h, ok := optional.Find[WritabilityHandler](c.home.handler); ok && !c.is(failed) {
 		c.call(func() { h.OnWritability(c, writable) })
 	}
 }

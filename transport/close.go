@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
@@ -88,7 +89,7 @@ func (c *Conn) drain() {
 		return
 	}
 	c.steps |= toldDrain
-	switch h, takesOver := optional[DrainHandler](c.home.handler); {
+	switch h, takesOver := optional.Find[DrainHandler](c.home.handler); {
 	case !c.at(opened):
 		c.fail(ErrShutdown)
 	case c.at(closing):
@@ -104,6 +105,13 @@ func (c *Conn) drain() {
 // since output may be lost. It is goroutine-safe.
 func (c *Conn) fail(cause error) {
 	c.mu.Lock()
+	c.markFailed(cause)
+	c.mu.Unlock()
+	c.touch()
+}
+
+// markFailed is fail for a caller that holds c.mu, and calls touch afterwards.
+func (c *Conn) markFailed(cause error) {
 	if !c.is(failed | closed) {
 		c.flags.Or(failed | writesShut)
 		c.cause = cause
@@ -111,8 +119,6 @@ func (c *Conn) fail(cause error) {
 		c.charge(&c.outputCharge, 0)
 		c.charge(&c.inputCharge, 0)
 	}
-	c.mu.Unlock()
-	c.touch()
 }
 
 func (c *Conn) failCall(call string, errno syscall.Errno) { c.fail(os.NewSyscallError(call, errno)) }

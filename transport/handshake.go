@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -191,7 +192,7 @@ func (t *tlsSession) checkTime(now time.Duration) {
 }
 
 func (c *Conn) reportHandshakeError(cause error) {
-	if h, ok := optional[HandshakeErrorHandler](c.home.handler); ok {
+	if h, ok := optional.Find[HandshakeErrorHandler](c.home.handler); ok {
 		c.call(func() { h.OnHandshakeError(c, cause) })
 	} else if !errors.Is(cause, io.EOF) && !errors.Is(cause, net.ErrClosed) { // a port check, or our own shutdown
 		c.home.io.Logger().Info("a TLS handshake failed", "peer", c.RemoteAddr().String(), "error", cause)

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"os"
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
@@ -57,8 +58,7 @@ func (c *Conn) gather(queue **buffer.Output) (parts [][]byte, file *buffer.File)
 
 // sendDirectly lets a goroutine other than the loop send p itself, behind a little
 // earlier output such as a header, and returns how much of p the kernel took. The
-// caller holds c.mu, which keeps the order and keeps the socket open. An error is
-// left for the loop to meet.
+// caller holds c.mu, which keeps the order and keeps the socket open.
 func (c *Conn) sendDirectly(p []byte) int {
 	// TLS and the idle clock are the loop's, and on the loop a phase's writes share a send.
 	if c.loopSending || c.is(unwritable) || c.session() != nil || c.home.options.IdleTimeout > 0 || c.home.loop.InLoop() {
@@ -72,7 +72,13 @@ func (c *Conn) sendDirectly(p []byte) int {
 		}
 		earlier = parts[0]
 	}
-	n, _ := sys.SendPair(c.socket.FD, earlier, p[:min(len(p), directLimit)])
+	n, errno := sys.SendPair(c.socket.FD, earlier, p[:min(len(p), directLimit)])
+	switch errno {
+	case 0, syscall.EAGAIN, syscall.EINTR, syscall.ENOBUFS, syscall.ENOMEM: // the loop tries again
+	default:
+		// The kernel reports a reset only once, and a read would now find a clean EOF.
+		c.markFailed(os.NewSyscallError("write", errno))
+	}
 	c.countSent(n)
 	if c.out = c.out.Consume(int64(min(n, len(earlier)))); c.out == nil {
 		c.out = buffer.NewOutput()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -207,7 +208,7 @@ func (c *Conn) checkClocks() {
 	case now >= c.readDeadline(k):
 		c.closeSilent(errReadTimeout)
 	case now >= c.idleDeadline(k):
-		if h, takesOver := optional[IdleHandler](c.home.handler); takesOver {
+		if h, takesOver := optional.Find[IdleHandler](c.home.handler); takesOver {
 			k.lastActive = now
 			c.call(func() { h.OnIdle(c) })
 		} else {

@@ -78,15 +78,6 @@ type Wrapper interface {
 	Unwrap() any
 }
 
-// optional finds an optional interface on a handler, or on one that it wraps.
-func optional[T any](handler any) (found T, ok bool) {
-	found, ok = handler.(T)
-	if wrapper, wraps := handler.(Wrapper); wraps && !ok {
-		return optional[T](wrapper.Unwrap())
-	}
-	return found, ok
-}
-
 // BaseHandler is a [Handler] that discards its input. Embed it, and write only the
 // methods that you need.
 type BaseHandler struct{}
