@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // setUpTimeout bounds each blocking step before a measurement.
@@ -63,7 +65,7 @@ func (g *generator) dial(server Endpoint, first bool) error {
 	if err != nil {
 		return err
 	}
-	fd, err := duplicate(conn.(syscall.Conn))
+	fd, err := sys.Duplicate(conn.(syscall.Conn))
 	if err == nil {
 		g.add(fd, session)
 	}

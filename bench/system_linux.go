@@ -66,17 +66,6 @@ func CPUTime(pid int) time.Duration {
 	return time.Duration(t.Nano())
 }
 
-// duplicate returns a descriptor for conn that Go's poller does not watch.
-func duplicate(conn syscall.Conn) (int32, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var fd int
-	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	return int32(fd), errors.Join(controlErr, os.NewSyscallError("fcntl", err))
-}
-
 // connect begins a TCP connection whose close is a reset, in the fewest calls.
 func connect(to netip.AddrPort) (int32, error) {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)

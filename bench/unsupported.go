@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 )
 
@@ -20,7 +19,6 @@ func pollableStdin() (*os.File, error)   { return nil, errNotLinux }
 func suspend(*os.Process) error          { return errNotLinux }
 func resume(*os.Process) error           { return errNotLinux }
 
-func duplicate(syscall.Conn) (int32, error) { return 0, errNotLinux }
 func connect(netip.AddrPort) (int32, error) { return 0, errNotLinux }
 
 // CPUTime is always zero here.

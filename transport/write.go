@@ -1,21 +1,10 @@
 package transport
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net"
-	"os"
-	"slices"
 
 	"github.com/fairloop/fairloop/internal/buffer"
-	"github.com/fairloop/fairloop/internal/sys"
-	"github.com/fairloop/fairloop/loop"
 )
-
-// Up to smallFile bytes, reading a file costs less than a sendfile of its own.
-const smallFile = 32 << 10
 
 // Write queues a copy of p, whole, and never waits. Bytes go out in the order of
 // the calls, and if they cannot, the connection closes with the cause. It is
@@ -76,88 +65,6 @@ func (c *Conn) writeShared(p []byte, needsRoom bool) error {
 	return c.endWrite()
 }
 
-// WriteWait is Write, but first waits until the connection is writable or ctx
-// ends. It is goroutine-safe, and on any loop's goroutine returns
-// [loop.ErrWouldBlock] instead of waiting.
-func (c *Conn) WriteWait(ctx context.Context, p []byte) error {
-	for ctx.Err() == nil {
-		if err := c.TryWrite(p); err != ErrBackpressure { //nolint:errorlint // never wrapped
-			return err
-		}
-		if loop.OnAnyLoop() {
-			return loop.ErrWouldBlock
-		}
-		if room := c.awaitRoom(); room != nil {
-			select {
-			case <-room:
-			case <-ctx.Done():
-			}
-		}
-	}
-	return ctx.Err()
-}
-
-// awaitRoom returns a channel to wait on, or nil if there is no need any more.
-func (c *Conn) awaitRoom() <-chan struct{} {
-	x := c.needExtras()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.is(unwritable) || c.is(closeAsked|writesShut) {
-		return nil
-	}
-	if x.room == nil {
-		x.room = make(chan struct{})
-	}
-	return x.room
-}
-
-// SendFile queues length bytes of a regular file from offset, in order with other
-// writes. The caller may close the file on return. A range that the file does not
-// have is refused; if the file shrinks later, the connection closes. Both errors
-// wrap io.ErrUnexpectedEOF. It is goroutine-safe.
-func (c *Conn) SendFile(file *os.File, offset, length int64) error {
-	if offset < 0 || length < 0 {
-		return fmt.Errorf("transport: cannot send %d bytes from offset %d", length, offset)
-	}
-	if length <= smallFile {
-		return c.copyFile(file, offset, int(length))
-	}
-	info, err := file.Stat()
-	switch {
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("transport: %q is not a regular file", file.Name())
-	case length > info.Size()-offset:
-		return errShortFile
-	}
-	fd, err := sys.Duplicate(file)
-	if err != nil {
-		return err
-	}
-	if err := c.beginWrite(0, false); err != nil {
-		sys.Close(fd)
-		return err
-	}
-	c.out.AddFile(&buffer.File{FD: fd, Offset: offset, Size: length})
-	return c.endWrite()
-}
-
-var errShortFile = fmt.Errorf("transport: the file is shorter than the range to send: %w", io.ErrUnexpectedEOF)
-
-func (c *Conn) copyFile(file *os.File, offset int64, length int) error {
-	block := buffer.Get(length)
-	defer block.Release()
-	_, err := file.ReadAt(block.Bytes[:length], offset)
-	if errors.Is(err, io.EOF) {
-		return errShortFile
-	}
-	if err == nil {
-		_, err = c.Write(block.Bytes[:length])
-	}
-	return err
-}
-
 // beginWrite admits size more bytes of memory. Unless it fails, it leaves c.mu
 // locked and c.out ready for endWrite.
 func (c *Conn) beginWrite(size int, needsRoom bool) error {
@@ -196,63 +103,4 @@ func (c *Conn) endWrite() error {
 		}
 	}
 	return nil
-}
-
-// Writable reports whether unsent output is within the watermarks. It is
-// goroutine-safe.
-func (c *Conn) Writable() bool { return !c.is(unwritable | closeAsked | writesShut) }
-
-// Unsent returns the number of written bytes that the kernel has not taken yet. It
-// is goroutine-safe.
-func (c *Conn) Unsent() int64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.out.Len()
-}
-
-// Link pauses c whenever sink is not writable, until either closes, as a proxy
-// needs. Neither pauses on its own output any more. The two may be on different
-// loops, and each may have more links. It is goroutine-safe.
-func (c *Conn) Link(sink *Conn) {
-	x := sink.needExtras()
-	sink.mu.Lock()
-	if len(x.sources) == cap(x.sources) {
-		x.sources = slices.DeleteFunc(x.sources, (*Conn).Closed)
-	}
-	if !sink.is(closed) {
-		if x.sources = append(x.sources, c); sink.is(unwritable) {
-			c.flags.Add(linkPause)
-		}
-	}
-	sink.mu.Unlock()
-	for _, end := range []*Conn{c, sink} {
-		end.flags.And(^pausesItself)
-		end.touch()
-	}
-}
-
-// setWritable records a crossed watermark. The caller holds c.mu.
-func (c *Conn) setWritable(writable bool) {
-	pauses := linkPause
-	if writable {
-		pauses = -pauses
-		c.flags.And(^unwritable)
-		c.wakeWriters()
-	} else {
-		c.flags.Or(unwritable | crossedHigh)
-	}
-	if x := c.extras.Load(); x != nil {
-		for _, source := range x.sources {
-			source.flags.Add(pauses)
-			source.touch()
-		}
-	}
-}
-
-// wakeWriters ends the wait of WriteWait. The caller holds c.mu.
-func (c *Conn) wakeWriters() {
-	if x := c.extras.Load(); x != nil && x.room != nil {
-		close(x.room)
-		x.room = nil
-	}
 }
