@@ -2,10 +2,7 @@ package loop_test
 
 import (
 	"errors"
-	"os"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,6 +13,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -33,15 +31,6 @@ func TestExecuteDoesNotAllocate(t *testing.T) {
 	})
 }
 
-// mappedBytes returns the size of the process's private, writable mappings.
-func mappedBytes(t *testing.T) int {
-	status, err := os.ReadFile("/proc/self/statm")
-	require.NoError(t, err)
-	pages, err := strconv.Atoi(strings.Fields(string(status))[5])
-	require.NoError(t, err)
-	return pages * os.Getpagesize()
-}
-
 // A wakeup that comes too late would write to whatever has taken over the number
 // of the loop's eventfd. So after each loop, empty eventfds take over its numbers.
 func TestStartAndStopWhileOthersSubmit(t *testing.T) {
@@ -53,7 +42,7 @@ func TestStartAndStopWhileOthersSubmit(t *testing.T) {
 		}
 		var accepted, ran atomic.Int64
 		task := func() { ran.Add(1) }
-		before := mappedBytes(t)
+		before := sys.Mappings()
 		for range loops {
 			l, err := loop.New(loop.Config{Backend: kind, Spin: -1, QueueSize: 16})
 			require.NoError(t, err)
@@ -72,8 +61,7 @@ func TestStartAndStopWhileOthersSubmit(t *testing.T) {
 			requireNoStrayWrite(t, submitters.Wait)
 			require.Equal(t, accepted.Load(), ran.Load())
 		}
-		// Each loop maps at least 256 KiB. New threads and heap take a good deal too.
-		assert.Less(t, mappedBytes(t)-before, 1<<30, "mappings leaked")
+		assert.Equal(t, before, sys.Mappings(), "mappings leaked")
 	})
 }
 

@@ -83,8 +83,13 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	case <-done:
 		return nil
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.room == cap(p.queue) { // idle workers may not have noticed yet
+		return nil
+	}
+	return ctx.Err()
 }
 
 // An Origin is where pool work comes from and its result returns to: a [*Loop] or

@@ -136,3 +136,9 @@ func TestSubmitRefusesNilFunctions(t *testing.T) {
 	assert.ErrorIs(t, loop.Submit(r.pool, r.loop, nil, func(int, error) {}), loop.ErrNilTask)
 	assert.ErrorIs(t, loop.Submit(r.pool, r.loop, func() (int, error) { return 0, nil }, nil), loop.ErrNilTask)
 }
+
+func TestAnIdlePoolNeedsNoTimeToShutDown(t *testing.T) {
+	expired, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.NoError(t, startPoolRig(t, loop.PoolConfig{}).pool.Shutdown(expired))
+}

@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,9 @@ const (
 
 // String returns the state's name. It is goroutine-safe.
 func (s State) String() string {
+	if s > Terminated {
+		return fmt.Sprintf("State(%d)", s)
+	}
 	return [...]string{"running", "draining", "stopping", "terminated"}[s]
 }
 
@@ -73,7 +77,7 @@ func (l *Loop) Done() <-chan struct{} { return l.done }
 
 // Shutdown ends the loop in order. Listeners close; connections and pool work
 // drain while tasks and timers still run; the quiet period passes; new work is
-// refused; accepted tasks run; timers are cancelled; hooks run; everything is freed.
+// refused; timers are cancelled; accepted tasks run; hooks run; everything is freed.
 //
 // If ctx ends first, connections are aborted and ctx.Err() is returned, while the
 // loop goes on to run its accepted tasks; Done tells when. On any loop's goroutine

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"fmt"
 	"sync/atomic"
 	"time"
 )
@@ -18,14 +19,19 @@ const (
 const phaseBits = 2
 
 // String returns the phase's name. It is goroutine-safe.
-func (p Phase) String() string { return [1 << phaseBits]string{"select", "process", "tasks"}[p] }
+func (p Phase) String() string {
+	if p > PhaseTasks {
+		return fmt.Sprintf("Phase(%d)", p)
+	}
+	return [...]string{"select", "process", "tasks"}[p]
+}
 
 // Stats is a reading of a loop's counters, which run from its start. The fields
 // are read one by one, so on a busy loop they may be a round apart.
 type Stats struct {
 	// PendingTasks includes tail tasks. PendingTimers leaves out the wheel.
 	PendingTasks, PendingTimers int
-	// Sockets is the number of connections, listeners and dials.
+	// Sockets is the number of connections, listeners, dials and UDP sockets.
 	Sockets int
 
 	Rounds uint64
