@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"sync"
 	"syscall"
 	"testing"
@@ -79,6 +81,15 @@ func readAll(t *testing.T, conn net.Conn) string {
 func background(call func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- call() }()
+	return result
+}
+
+// waiting is background for a call that waits, and returns once it does so in method.
+func waiting(t *testing.T, method string, call func() error) <-chan error {
+	result := background(call)
+	parked := regexp.MustCompile(`\[(select|sync\.Cond\.Wait)\]:\n(.+\n)*.*netconn\.\(\*\w+\)\.` + method + `\(`)
+	stacks := make([]byte, 1<<20)
+	looptest.Until(t, method+" waits", func() bool { return parked.Match(stacks[:runtime.Stack(stacks, true)]) })
 	return result
 }
 
@@ -288,7 +299,7 @@ func TestShutdownWaitsForClose(t *testing.T) {
 func TestAbortEndsAWaitingRead(t *testing.T) {
 	eachRig(t, func(t *testing.T, r rig) {
 		conn, _ := r.pair(t)
-		result := background(func() error { return readOne(conn) })
+		result := waiting(t, "Read", func() error { return readOne(conn) })
 		expired, cancel := context.WithCancel(t.Context())
 		cancel()
 		_ = r.loop.Shutdown(expired)

@@ -18,7 +18,7 @@ import (
 func TestCloseFreesTheAddressAndSparesConnections(t *testing.T) {
 	eachRig(t, func(t *testing.T, r rig) {
 		conn, peer := r.pair(t)
-		accepting := background(func() error {
+		accepting := waiting(t, "Accept", func() error {
 			_, err := r.listener.Accept()
 			return err
 		})
@@ -41,6 +41,7 @@ func TestBacklogIsBounded(t *testing.T) {
 		excess, err := net.Dial("tcp", r.listener.Addr().String())
 		if err == nil { // or the reset came before the dial returned
 			defer excess.Close()
+			require.NoError(t, excess.SetDeadline(time.Now().Add(looptest.Patience)))
 			err = readOne(excess)
 		}
 		assert.ErrorIs(t, err, syscall.ECONNRESET)

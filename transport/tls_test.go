@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -70,8 +71,19 @@ func (r *tlsRig) dialRaw() *net.TCPConn {
 	return conn.(*net.TCPConn)
 }
 
+// A strictConn makes an error of a FIN that crypto/tls would take for a clean close.
+type strictConn struct{ *net.TCPConn }
+
+func (c strictConn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = errors.New("FIN without close_notify")
+	}
+	return n, err
+}
+
 func (r *tlsRig) dial() *tls.Conn {
-	conn := tls.Client(r.dialRaw(), r.client)
+	conn := tls.Client(strictConn{r.dialRaw()}, r.client)
 	require.NoError(r, conn.Handshake())
 	return conn
 }
@@ -124,7 +136,8 @@ func TestTLSEchoesAnySizeAndClosesCleanly(t *testing.T) {
 // A trickle writes a byte at a time, and waits until the server has read each.
 type trickle struct {
 	net.Conn
-	rig *tlsRig
+	rig      *tlsRig
+	patience context.Context
 }
 
 func (c trickle) Write(p []byte) (int, error) {
@@ -133,7 +146,10 @@ func (c trickle) Write(p []byte) (int, error) {
 		if _, err := c.Conn.Write(p[i : i+1]); err != nil {
 			return i, err
 		}
-		for c.rig.server.Stats().BytesIn == before && c.rig.Context().Err() == nil {
+		for c.rig.server.Stats().BytesIn == before {
+			if err := c.patience.Err(); err != nil {
+				return i, err
+			}
 			runtime.Gosched()
 		}
 	}
@@ -143,7 +159,7 @@ func (c trickle) Write(p []byte) (int, error) {
 func TestTLSSurvivesRecordsCutAtEveryByte(t *testing.T) {
 	withTLS(t, nil, func(r *tlsRig) {
 		r.client.CurvePreferences = []tls.CurveID{tls.X25519}
-		r.echo(tls.Client(trickle{r.dialRaw(), r}, r.client), noise(100))
+		r.echo(tls.Client(trickle{r.dialRaw(), r, looptest.Context(r)}, r.client), noise(100))
 	})
 }
 
@@ -151,7 +167,7 @@ func TestTLSTellsTruncationFromACleanClose(t *testing.T) {
 	withTLS(t, nil, func(r *tlsRig) {
 		conn := r.dial()
 		r.echo(conn, []byte("hello"))
-		require.NoError(r, conn.NetConn().(*net.TCPConn).CloseWrite())
+		require.NoError(r, conn.NetConn().(strictConn).CloseWrite())
 		cause := looptest.Await(r, r.closed)
 		assert.ErrorIs(r, cause, transport.ErrTruncated)
 		assert.ErrorIs(r, cause, io.ErrUnexpectedEOF)
