@@ -2,9 +2,9 @@
 // net/http and other code written for those runs unchanged.
 //
 // The loops do the I/O, and the caller's goroutines wait. Memory is bounded both
-// ways, and an idle connection holds no buffer. Errors are *net.OpError values, or a
-// bare io.EOF, as in package net. A call that would wait on a loop's goroutine fails
-// with loop.ErrWouldBlock instead.
+// ways, and an idle connection holds no buffer. Errors of I/O are *net.OpError
+// values, or a bare io.EOF, as in package net. A call that would wait on a loop's
+// goroutine fails with loop.ErrWouldBlock instead.
 package netconn
 
 import (

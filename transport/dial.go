@@ -63,7 +63,7 @@ func DialWait(ctx context.Context, l *loop.Loop, address string, handler Handler
 
 // Adopt moves an open TCP or Unix connection of package net onto l, where it pauses
 // and drains as an accepted one does. It closes conn, also on failure, and
-// completes as Dial does.
+// completes as Dial does. The config's Timeout and Resolver do not apply.
 func Adopt(l *loop.Loop, conn net.Conn, handler Handler, config DialConfig, done func(*Conn, error)) error {
 	d, err := newDialer(l, handler, config, done)
 	if err = cmp.Or(err, checkStream(conn.LocalAddr())); err != nil {

@@ -52,8 +52,8 @@ type SocketOptions struct {
 	// ReceiveBuffer and SendBuffer are SO_RCVBUF and SO_SNDBUF. By default the
 	// kernel tunes them.
 	ReceiveBuffer, SendBuffer int
-	// Control sets any other option, before the socket is bound or connected.
-	// Accepted TCP connections inherit from their listener.
+	// Control sets any other option, before the socket is bound or connected, unless
+	// it comes from Serve or Adopt. Accepted TCP connections inherit from their listener.
 	Control func(fd uintptr) error
 }
 
