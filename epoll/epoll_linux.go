@@ -75,11 +75,9 @@ func (b *epollBackend) end(op backend.Op, slot uint32, errno syscall.Errno) {
 
 func (b *epollBackend) Release(s backend.Socket) {
 	k := b.sockets.At(s.Slot)
-	if k.watched != 0 {
-		// Closing is not enough while a copy of the descriptor lives on, as
-		// it does in any child process between fork and exec.
-		_ = b.poller.control(unix.EPOLL_CTL_DEL, s.FD, 0, 0)
-	}
+	// Closing is not enough while a copy of the descriptor lives on, as it does in
+	// any child process between fork and exec.
+	k.unregister(b.poller)
 	*k = socket{queued: k.queued}
 	sys.Close(s.FD)
 }

@@ -49,18 +49,42 @@ func (k *socket) read(p []byte) (int, syscall.Errno) {
 
 // watch makes sure that an edge comes when op can advance.
 func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
-	events := uint16(inputEvents)
-	if op == backend.Writable {
-		events = unix.EPOLLOUT
-	}
-	// The one-shot waits do no I/O here that would tell what became of the last
-	// edge. Modifying the registration makes the kernel look again.
-	if op == backend.Readable || op == backend.Writable {
+	// The one-shot waits do no I/O here that would tell what became of the last edge,
+	// so the kernel has to look again.
+	switch op {
+	case backend.Writable:
 		k.ready &^= bit(op)
-	} else if k.watched&events != 0 {
+		return k.register(p, k.watched|unix.EPOLLOUT, slot)
+	case backend.Readable:
+		if errno := k.checkReadable(p); errno != 0 || k.can(op) {
+			return errno
+		}
+	default:
+	}
+	if k.watched&inputEvents != 0 {
 		return 0
 	}
-	return k.register(p, k.watched|events, slot)
+	return k.register(p, k.watched|inputEvents, slot)
+}
+
+// checkReadable also takes a socket that already has input out of the set. Each
+// datagram in or out of a watched socket takes the set's lock, and a busy one needs
+// no edge.
+func (k *socket) checkReadable(p *poller) syscall.Errno {
+	k.ready &^= bit(backend.Readable)
+	readable, errno := isReadable(k.fd)
+	if readable {
+		if k.ready |= bit(backend.Readable); k.active == bit(backend.Readable) {
+			k.unregister(p)
+		}
+	}
+	return errno
+}
+
+func (k *socket) unregister(p *poller) {
+	if k.watched != 0 && p.control(unix.EPOLL_CTL_DEL, k.fd, 0, 0) == 0 {
+		k.watched = 0
+	}
 }
 
 func (k *socket) register(p *poller, events uint16, slot uint32) syscall.Errno {
