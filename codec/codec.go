@@ -7,7 +7,6 @@
 package codec
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -47,12 +46,15 @@ type Framing interface {
 	wrap(frame []byte) (length field, trailer []byte, err error)
 }
 
-func frameLimit(maxFrame int) (int, error) {
-	if maxFrame < 0 {
-		return 0, fmt.Errorf("codec: MaxFrame is negative (%d)", maxFrame)
+// frameLimit returns the limit that a MaxFrame stands for. A negative one stays so.
+func frameLimit(maxFrame int) int {
+	if maxFrame == 0 {
+		return DefaultMaxFrame
 	}
-	return min(cmp.Or(maxFrame, DefaultMaxFrame), ceiling), nil
+	return min(maxFrame, ceiling)
 }
+
+func negativeLimit(limit int) error { return fmt.Errorf("codec: MaxFrame is negative (%d)", limit) }
 
 func tooLarge(limit int) error { return fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit) }
 

@@ -73,9 +73,9 @@ func (f Line) wrap(frame []byte) (field, []byte, error) {
 
 // search finds a frame that ends with delimiter, or with optional and delimiter.
 func search(data []byte, searched int, delimiter, optional []byte, maxFrame int) (frame []byte, size int, err error) {
-	limit, err := frameLimit(maxFrame)
-	if err != nil {
-		return nil, 0, err
+	limit := frameLimit(maxFrame)
+	if limit < 0 {
+		return nil, 0, negativeLimit(limit)
 	}
 	window := data[:min(len(data), limit+len(optional)+len(delimiter))]
 	// The earlier search may have stopped inside a delimiter.

@@ -48,9 +48,12 @@ func Append[F Framing](dst []byte, f F, frame []byte) ([]byte, error) {
 }
 
 func checkSize(frame []byte, maxFrame int) error {
-	limit, err := frameLimit(maxFrame)
-	if err == nil && len(frame) > limit {
+	switch limit := frameLimit(maxFrame); {
+	case limit < 0:
+		return negativeLimit(limit)
+	case len(frame) > limit:
 		return tooLarge(limit)
+	default:
+		return nil
 	}
-	return err
 }

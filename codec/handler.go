@@ -64,7 +64,10 @@ func (a *adapter) OnOpen(c *transport.Conn) { a.handler.OnOpen(c) }
 
 // OnData takes one frame at a time, so that the transport can stop between two.
 func (a *adapter) OnData(c *transport.Conn, data []byte) int {
-	searched := a.searches.recall(c, len(data))
+	searched := 0
+	if a.searches != nil && len(data) > shortSearch {
+		searched = a.searches.recall(c)
+	}
 	frame, size, err := a.decoder.Decode(data, searched)
 	switch {
 	case err != nil:

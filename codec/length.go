@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math/bits"
@@ -23,13 +22,22 @@ type LengthField struct {
 	MaxFrame int
 }
 
-// complete fills in the defaults.
-func (f *LengthField) complete() (err error) {
-	if f.Size = cmp.Or(f.Size, 4); f.Size < 1 || f.Size > 8 || f.Offset < 0 || f.Offset > ceiling || f.Adjust < -ceiling || f.Adjust > ceiling {
-		return fmt.Errorf("codec: a length field cannot have size %d, offset %d and adjustment %d", f.Size, f.Offset, f.Adjust)
+// complete fills in the defaults, and reports whether the fields are possible. It
+// runs for each frame, so it is kept small enough to be inlined.
+func (f *LengthField) complete() bool {
+	if f.Size == 0 {
+		f.Size = 4
 	}
-	f.MaxFrame, err = frameLimit(f.MaxFrame)
-	return err
+	f.MaxFrame = frameLimit(f.MaxFrame)
+	return uint(f.Size) <= 8 && uint(f.Offset) <= ceiling && uint(f.Adjust+ceiling) <= 2*ceiling && f.MaxFrame > 0
+}
+
+// impossible says why complete has failed.
+func (f *LengthField) impossible() error {
+	if f.MaxFrame < 0 {
+		return negativeLimit(f.MaxFrame)
+	}
+	return fmt.Errorf("codec: a length field cannot have size %d, offset %d and adjustment %d", f.Size, f.Offset, f.Adjust)
 }
 
 // keptHeader returns how many bytes of a frame are header.
@@ -60,10 +68,12 @@ func (f *LengthField) ordered(n uint64) uint64 {
 
 // Decode implements [Decoder]. It is goroutine-safe.
 func (f LengthField) Decode(data []byte, _ int) (frame []byte, size int, err error) {
-	err = f.complete()
+	if !f.complete() {
+		return nil, 0, f.impossible()
+	}
 	header := f.Offset + f.Size
-	if err != nil || len(data) < header {
-		return nil, 0, err
+	if len(data) < header {
+		return nil, 0, nil
 	}
 	length := f.ordered(firstBytes(data[f.Offset:], f.Size))
 	switch body := int(length) + f.Adjust; {
@@ -76,11 +86,12 @@ func (f LengthField) Decode(data []byte, _ int) (frame []byte, size int, err err
 	}
 }
 
-func (f LengthField) wrap(frame []byte) (field, []byte, error) {
-	err := f.complete()
+func (f LengthField) wrap(frame []byte) (_ field, _ []byte, err error) {
+	possible := f.complete()
 	length := len(frame) - f.keptHeader() - f.Adjust
 	switch {
-	case err != nil:
+	case !possible:
+		err = f.impossible()
 	case len(frame) > f.MaxFrame:
 		err = tooLarge(f.MaxFrame)
 	case len(frame) < f.keptHeader() || length < 0:
@@ -102,9 +113,9 @@ type Varint struct {
 
 // Decode implements [Decoder]. It is goroutine-safe.
 func (f Varint) Decode(data []byte, _ int) (frame []byte, size int, err error) {
-	limit, err := frameLimit(f.MaxFrame)
-	if err != nil {
-		return nil, 0, err
+	limit := frameLimit(f.MaxFrame)
+	if limit < 0 {
+		return nil, 0, negativeLimit(limit)
 	}
 	switch length, header := binary.Uvarint(data); {
 	case header < 0, header == 0 && len(data) >= binary.MaxVarintLen64:

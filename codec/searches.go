@@ -27,11 +27,9 @@ func (s *searches) find(c *transport.Conn) *int {
 	return searched
 }
 
-func (s *searches) recall(c *transport.Conn, available int) int {
-	if available > shortSearch {
-		if searched := s.find(c); searched != nil {
-			return *searched
-		}
+func (s *searches) recall(c *transport.Conn) int {
+	if searched := s.find(c); searched != nil {
+		return *searched
 	}
 	return 0
 }

@@ -113,6 +113,12 @@ func (c *Conn) at(s steps) bool { return c.steps&s != 0 }
 
 // touch has the loop advance the connection at its next flush.
 func (c *Conn) touch() {
+	if c.flags.Load()&flushRequested == 0 { // inlined, for all but a phase's first write
+		c.requestFlush()
+	}
+}
+
+func (c *Conn) requestFlush() {
 	for flags := c.flags.Load(); flags&(flushRequested|closed) == 0; flags = c.flags.Load() {
 		if c.flags.CompareAndSwap(flags, flags|flushRequested) {
 			c.home.io.RequestFlush((*connOwner)(c))
