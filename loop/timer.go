@@ -22,39 +22,41 @@ type Timer struct {
 // Schedule runs task once, after delay. A negative delay is zero. It is
 // goroutine-safe.
 func (l *Loop) Schedule(delay time.Duration, task func()) (*Timer, error) {
-	return l.schedule(&Timer{task: task}, delay)
+	return l.schedule(delay, 0, false, task)
 }
 
 // ScheduleAtFixedRate runs task after delay and then once every period. Runs that
 // were missed in a stall are made up back to back. It is goroutine-safe.
 func (l *Loop) ScheduleAtFixedRate(delay, period time.Duration, task func()) (*Timer, error) {
-	return l.schedulePeriodic(&Timer{task: task, period: period, fixedRate: true}, delay)
+	return l.schedulePeriodic(delay, period, true, task)
 }
 
 // ScheduleWithFixedDelay runs task after delay, and again one period after the end
 // of each run. It is goroutine-safe.
 func (l *Loop) ScheduleWithFixedDelay(delay, period time.Duration, task func()) (*Timer, error) {
-	return l.schedulePeriodic(&Timer{task: task, period: period}, delay)
+	return l.schedulePeriodic(delay, period, false, task)
 }
 
-func (l *Loop) schedulePeriodic(t *Timer, delay time.Duration) (*Timer, error) {
-	if t.period <= 0 {
-		return nil, fmt.Errorf("loop: period %v is not positive", t.period)
+func (l *Loop) schedulePeriodic(delay, period time.Duration, fixedRate bool, task func()) (*Timer, error) {
+	if period <= 0 {
+		return nil, fmt.Errorf("loop: period %v is not positive", period)
 	}
-	return l.schedule(t, delay)
+	return l.schedule(delay, period, fixedRate, task)
 }
 
-func (l *Loop) schedule(t *Timer, delay time.Duration) (*Timer, error) {
-	if t.task == nil {
+func (l *Loop) schedule(delay, period time.Duration, fixedRate bool, task func()) (*Timer, error) {
+	if task == nil {
 		return nil, ErrNilTask
 	}
-	t.loop, t.deadline = l, after(l.Now(), delay)
+	deadline := after(l.Now(), delay)
 	q := &l.timers
 	q.mu.Lock()
 	if q.closed {
 		q.mu.Unlock()
 		return nil, ErrClosed
 	}
+	t := q.newTimer()
+	t.loop, t.task, t.deadline, t.period, t.fixedRate = l, task, deadline, period, fixedRate
 	earliest := q.add(t)
 	q.mu.Unlock()
 	if earliest {
@@ -110,9 +112,23 @@ func (t *Timer) run(l *Loop) {
 type timerQueue struct {
 	mu       sync.Mutex
 	heap     timerHeap
+	unused   []Timer
 	sequence uint64
 	closed   bool
 	next     atomic.Int64 // the earliest deadline, which the loop reads without the lock
+}
+
+// timerBatch timers share an allocation, which spares the collector. The price is
+// that one live timer can hold all 384 bytes, though never another's finished task.
+const timerBatch = 8
+
+func (q *timerQueue) newTimer() *Timer {
+	if len(q.unused) == 0 {
+		q.unused = make([]Timer, timerBatch)
+	}
+	t := &q.unused[0]
+	q.unused = q.unused[1:]
+	return t
 }
 
 // add reports whether t became the earliest timer.
