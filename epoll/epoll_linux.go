@@ -8,19 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/internal/table"
 )
 
-const (
-	readSize = 256 << 10
-	// A round ends after this much input, so that replies leave while they are
-	// still in cache.
-	roundBytes = 256 << 10
-	// acceptBatch bounds how long one listener holds up a round.
-	acceptBatch = 32
-)
+// acceptBatch bounds how long one listener holds up a round.
+const acceptBatch = 32
 
 type send struct {
 	socket backend.Socket
@@ -44,11 +39,11 @@ func New() (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	buffer, err := sys.Map(readSize)
+	memory, err := sys.Map(buffer.MaxRead)
 	if err != nil {
 		return nil, errors.Join(err, p.close())
 	}
-	return &epollBackend{poller: p, buffer: buffer}, nil
+	return &epollBackend{poller: p, buffer: memory}, nil
 }
 
 func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
@@ -118,8 +113,8 @@ func (b *epollBackend) enqueue(slot uint32) {
 
 func (b *epollBackend) Process(deliver backend.Deliver) {
 	b.deliverEnded(deliver)
-	received := 0
-	for n := min(b.ready.Len(), maxEvents); n > 0 && received < roundBytes; n-- {
+	var intake buffer.Intake
+	for n := min(b.ready.Len(), maxEvents); n > 0 && !intake.Full(); n-- {
 		slot := b.ready.Pop()
 		k := b.sockets.At(slot)
 		if k.queued = false; k.can(backend.Writable) {
@@ -128,7 +123,7 @@ func (b *epollBackend) Process(deliver backend.Deliver) {
 		}
 		switch {
 		case k.can(backend.Receive):
-			received += b.receive(deliver, slot)
+			intake.Add(b.receive(deliver, slot))
 		case k.can(backend.Accept):
 			b.accept(deliver, slot)
 		case k.can(backend.Readable):

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
@@ -11,13 +12,8 @@ import (
 // flood into small pieces, and on Linux 6.1 let it take every buffer. So a stream
 // that fills a buffer becomes heavy: it is polled, and read in its turn into one
 // large buffer, which unlike a ring of them stays in cache.
-const (
-	// largeRead is also how much heavy input ends a round, so that replies leave
-	// while they are still in cache.
-	largeRead = 256 << 10
-	// heavyReads is how many small reads in a row make a stream light again.
-	heavyReads = 8
-)
+// It is light again after heavyReads small reads in a row.
+const heavyReads = 8
 
 // received handles a completion of a multishot receive.
 func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
@@ -55,7 +51,8 @@ func (b *ringBackend) makeHeavy(slot uint32) {
 
 // readHeavy reads once from each heavy stream that has input, up to the round's bound.
 func (b *ringBackend) readHeavy(deliver backend.Deliver) {
-	for left, total := b.readable.Len(), 0; left > 0 && total < largeRead; left-- {
+	var intake buffer.Intake
+	for left := b.readable.Len(); left > 0 && !intake.Full(); left-- {
 		slot := b.readable.Pop()
 		k := b.sockets.At(slot)
 		if k.cancelled&bit(backend.Receive) != 0 {
@@ -72,7 +69,7 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 		} else if !k.hungUp {
 			k.heavy--
 		}
-		if total += n; n > 0 {
+		if intake.Add(n); n > 0 {
 			b.deliverData(deliver, slot, b.large[:n:n])
 		}
 		if n == len(b.large) {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/internal/table"
@@ -63,7 +64,7 @@ func (b *ringBackend) setUp(c Config) (err error) {
 	if b.buffers, err = newBufferRing(b.ring.fd, c.Buffers); err != nil {
 		return err
 	}
-	if b.large, err = sys.Map(largeRead); err != nil {
+	if b.large, err = sys.Map(buffer.MaxRead); err != nil {
 		return err
 	}
 	if b.wakeFD, err = sys.NewEvent(); err != nil {
