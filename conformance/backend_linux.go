@@ -134,13 +134,18 @@ func checkBareFailure(t *testing.T, b *bareBackend) {
 
 func checkBareReadable(t *testing.T, b *bareBackend, network string) {
 	s, peer := b.pair(network)
-	b.Start(backend.Readable, s)
-	b.requireSilence()
-	writeAndClose(peer, []byte("x"))
-	for range 2 { // the input is still unread the second time
-		assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Readable}, b.next())
-		b.requireSilence()
+	readable := backend.Event{Slot: s.Slot, Op: backend.Readable}
+	for range 2 {
 		b.Start(backend.Readable, s)
+		b.requireSilence()
+		peerWrites(t, peer, "x")
+		assert.Equal(t, readable, b.next())
+		b.requireSilence()
+
+		b.Start(backend.Readable, s)
+		assert.Equal(t, readable, b.next(), "the input is still unread")
+		_, err := unix.Read(int(s.FD), make([]byte, 1))
+		require.NoError(t, err)
 	}
 }
 
