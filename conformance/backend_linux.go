@@ -135,15 +135,19 @@ func checkBareFailure(t *testing.T, b *bareBackend) {
 func checkBareReadable(t *testing.T, b *bareBackend, network string) {
 	s, peer := b.pair(network)
 	readable := backend.Event{Slot: s.Slot, Op: backend.Readable}
-	for range 2 {
+	for _, arrive := range []func(){
+		func() { peerWrites(t, peer, "x") },
+		func() { writeAndClose(peer, []byte("x")) },
+	} {
 		b.Start(backend.Readable, s)
 		b.requireSilence()
-		peerWrites(t, peer, "x")
+		arrive()
 		assert.Equal(t, readable, b.next())
 		b.requireSilence()
 
 		b.Start(backend.Readable, s)
 		assert.Equal(t, readable, b.next(), "the input is still unread")
+		b.requireSilence()
 		_, err := unix.Read(int(s.FD), make([]byte, 1))
 		require.NoError(t, err)
 	}
