@@ -11,8 +11,8 @@ import (
 // A light stream has a multishot receive on the provided buffers. That would cut a
 // flood into small pieces, and on Linux 6.1 let it take every buffer. So a stream
 // that fills a buffer becomes heavy: it is polled, and read in its turn into one
-// large buffer, which unlike a ring of them stays in cache.
-// It is light again after heavyReads small reads in a row.
+// large buffer, which unlike a ring of them stays in cache. It is light again after
+// heavyReads small reads in a row.
 const heavyReads = 8
 
 // received handles a completion of a multishot receive.
