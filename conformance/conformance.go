@@ -14,21 +14,10 @@ import (
 	"github.com/fairloop/fairloop/internal/looptest"
 )
 
-// A rule is one test of the contract. Its name is Section/Rule, or Section/Rule/Case.
-type rule struct {
-	name  string
-	check func(t *testing.T, factory backend.Factory)
-}
-
 // Run checks the backends that factory makes. It looks for leaks after each rule,
 // so no other test may run in parallel with it. With -short it does less work
 // under the same rules.
 func Run(t *testing.T, factory backend.Factory) {
 	looptest.Require(t, backend.Auto)
-	for _, r := range allRules() {
-		t.Run(r.name, func(t *testing.T) {
-			looptest.CheckLeaks(t)
-			r.check(t, factory)
-		})
-	}
+	runRules(t, factory)
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/conformance/internal/looprules"
 	"github.com/fairloop/fairloop/epoll"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/uring"
@@ -14,5 +15,5 @@ func TestBackendsAndModelRunTheSameRounds(t *testing.T) {
 		t.Skip("it needs both backends")
 	}
 	looptest.Require(t, backend.Uring)
-	compareRounds(t, uring.New, epoll.New)
+	looprules.CompareRounds(t, uring.New, epoll.New)
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -54,7 +55,7 @@ func forbid(t *testing.T, call uint32, errno syscall.Errno) {
 }
 
 func requireEcho(t *testing.T, l *loop.Loop) {
-	exchange(t, rawDial(t, listenWith(t, l, reply)), "ping", "ping")
+	rig.Exchange(t, rig.RawDial(t, rig.ListenWith(t, l, rig.Reply)), "ping", "ping")
 }
 
 func TestFallback(t *testing.T) {

@@ -2,4 +2,10 @@
 
 package conformance
 
-func allRules() []rule { return nil }
+import (
+	"testing"
+
+	"github.com/fairloop/fairloop/backend"
+)
+
+func runRules(*testing.T, backend.Factory) {}

@@ -1,0 +1,283 @@
+package backendrules
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/looptest"
+)
+
+// backendRules are the contract of package backend, with no loop on top.
+var backendRules = []rule{
+	{"Backend/Wait", bare(checkBareWait)},
+	{"Backend/Wake", bare(checkBareWake)},
+	{"Backend/Accept", bareOnStreams(checkBareAccept)},
+	{"Backend/Receive", bareOnStreams(checkBareReceive)},
+	{"Backend/Failure", bare(checkBareFailure)},
+	{"Backend/Readable", bareOnStreams(checkBareReadable)},
+	{"Backend/Send", bareOnStreams(checkBareSend)},
+	{"Backend/FullSocket", bareOnStreams(checkBareFullSocket)},
+	{"Backend/DeadPeer", bare(checkBareDeadPeer)},
+	{"Backend/Cancel", bareOnStreams(checkBareCancel)},
+	{"Backend/Release", bareOnStreams(checkBareRelease)},
+	{"Backend/Close", bareOnStreams(checkBareClose)},
+	{"Backend/Fairness", bare(checkBareFairness)},
+}
+
+func checkBareWait(t *testing.T, b *bareBackend) {
+	outcome, err := b.Wait(0)
+	require.NoError(t, err)
+	assert.Equal(t, backend.Nothing, outcome)
+
+	for _, timeout := range []time.Duration{1, 100 * time.Microsecond, 2 * time.Millisecond} {
+		var start time.Time
+		outcome = backend.Woken
+		for signals := 0; outcome == backend.Woken && signals < 100; signals++ {
+			start = time.Now()
+			outcome, err = b.Wait(timeout)
+			require.NoError(t, err)
+		}
+		assert.Equal(t, backend.TimedOut, outcome)
+		assert.GreaterOrEqual(t, time.Since(start), timeout)
+	}
+
+	s, peer := b.pair("tcp")
+	b.Start(backend.Receive, s)
+	rig.WriteAndClose(peer, []byte("x"))
+	looptest.Until(t, "a poll finds the input", func() bool {
+		outcome, _ = b.Wait(0)
+		return outcome == backend.Ready
+	})
+	outcome, err = b.Wait(looptest.Patience)
+	require.NoError(t, err)
+	assert.Equal(t, backend.Ready, outcome, "it does not block while events are undelivered")
+}
+
+func checkBareWake(t *testing.T, b *bareBackend) {
+	for i := range 100 {
+		woke := make(chan struct{})
+		go func() {
+			b.Wake()
+			close(woke)
+		}()
+		if i%2 == 0 {
+			<-woke // a wake that comes early is kept for the next wait
+		}
+		outcome, err := b.Wait(looptest.Patience)
+		<-woke
+		require.NoError(t, err)
+		require.Equal(t, backend.Woken, outcome)
+		b.turn(0) // a signal may have come before the wake
+	}
+	outcome, err := b.Wait(0)
+	require.NoError(t, err)
+	assert.Equal(t, backend.Nothing, outcome, "each wake is used up")
+}
+
+func checkBareAccept(t *testing.T, b *bareBackend, network string) {
+	listener := rig.RawListener(t, network)
+	address := listener.Addr()
+	s := b.adopt(rig.TakeDescriptor(t, listener))
+	rig.RawDial(t, address) // one is there before the start
+	b.Start(backend.Accept, s)
+	const clients = 40
+	for range clients - 1 {
+		rig.RawDial(t, address)
+	}
+	for range clients {
+		event := b.next()
+		require.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Accept, More: true, N: event.N}, event)
+		status, _ := unix.FcntlInt(uintptr(event.N), unix.F_GETFL, 0)
+		flags, _ := unix.FcntlInt(uintptr(event.N), unix.F_GETFD, 0)
+		require.NoError(t, unix.Close(event.N))
+		assert.NotZero(t, status&unix.O_NONBLOCK)
+		assert.NotZero(t, flags&unix.FD_CLOEXEC)
+	}
+	b.Cancel(backend.Accept, s)
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Accept, Err: unix.ECANCELED}, b.next())
+}
+
+func checkBareReceive(t *testing.T, b *bareBackend, network string) {
+	for _, size := range []int{0, 1, 4 << 10, 1 << 20} {
+		s, peer := b.pair(network)
+		b.Start(backend.Receive, s)
+		b.requireSilence()
+		want := rig.SeededBytes(size)
+		rig.WriteAndClose(peer, want)
+		got, last := b.untilLast()
+		assert.True(t, bytes.Equal(want, got), "%d bytes in, %d out", size, len(got))
+		assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Receive}, last)
+		b.requireSilence()
+	}
+}
+
+func checkBareFailure(t *testing.T, b *bareBackend) {
+	s, peer := b.pair("tcp")
+	b.Start(backend.Receive, s)
+	require.NoError(t, peer.(*net.TCPConn).SetLinger(0))
+	require.NoError(t, peer.Close())
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Receive, Err: unix.ECONNRESET}, b.next())
+
+	invalid := backend.Socket{FD: -1, Slot: s.Slot + 1}
+	b.Start(backend.Receive, invalid)
+	assert.Equal(t, backend.Event{Slot: invalid.Slot, Op: backend.Receive, Err: unix.EBADF}, b.next())
+}
+
+func checkBareReadable(t *testing.T, b *bareBackend, network string) {
+	s, peer := b.pair(network)
+	readable := backend.Event{Slot: s.Slot, Op: backend.Readable}
+	for _, arrive := range []func(){
+		func() { rig.PeerWrites(t, peer, "x") },
+		func() { rig.WriteAndClose(peer, []byte("x")) },
+	} {
+		b.Start(backend.Readable, s)
+		b.requireSilence()
+		arrive()
+		assert.Equal(t, readable, b.next())
+		b.requireSilence()
+
+		b.Start(backend.Readable, s)
+		assert.Equal(t, readable, b.next(), "the input is still unread")
+		b.requireSilence()
+		_, err := unix.Read(int(s.FD), make([]byte, 1))
+		require.NoError(t, err)
+	}
+}
+
+func checkBareSend(t *testing.T, b *bareBackend, network string) {
+	s, peer := b.pair(network)
+	b.Start(backend.Receive, s)
+	rig.PeerWrites(t, peer, "input that Flush must not deliver")
+	for _, count := range []int{1, 2, backend.MaxParts} {
+		want := rig.SeededBytes(3 * count)
+		event := b.send(s, slices.Collect(slices.Chunk(want, 3))...)
+		require.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Send, N: len(want)}, event)
+		require.True(t, string(want) == rig.PeerReads(t, peer, len(want)), "%d parts arrived out of order", count)
+	}
+}
+
+func checkBareFullSocket(t *testing.T, b *bareBackend, network string) {
+	s, peer := b.pair(network)
+	require.NoError(t, unix.SetsockoptInt(int(s.FD), unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10))
+	chunk, sent := make([]byte, 1<<20), 0
+	event := b.send(s, chunk)
+	for ; event.Err == 0; event = b.send(s, chunk) {
+		sent += event.N
+	}
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Send, Err: unix.EAGAIN}, event)
+	b.Start(backend.Writable, s)
+	rig.PeerReads(t, peer, sent)
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Writable}, b.next())
+	assert.Equal(t, 1, b.send(s, []byte("!")).N)
+	assert.Equal(t, "!", rig.PeerReads(t, peer, 1), "the counts were exact")
+}
+
+func checkBareDeadPeer(t *testing.T, b *bareBackend) {
+	s, peer := b.pair("unix")
+	require.NoError(t, peer.Close())
+	b.Start(backend.Writable, s)
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Writable}, b.next())
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Send, Err: unix.EPIPE}, b.send(s, []byte("x")))
+}
+
+func checkBareCancel(t *testing.T, b *bareBackend, network string) {
+	s, peer := b.pair(network)
+	b.Cancel(backend.Receive, s)
+	b.requireSilence()
+
+	for _, op := range []backend.Op{backend.Receive, backend.Readable} {
+		b.Start(op, s)
+		b.Cancel(op, s)
+		b.Cancel(op, s)
+		assert.Equal(t, backend.Event{Slot: s.Slot, Op: op, Err: unix.ECANCELED}, b.next())
+		b.requireSilence()
+	}
+
+	checkNoByteLost(t, b, s, peer, func() { b.Cancel(backend.Receive, s) })
+}
+
+func checkBareClose(t *testing.T, b *bareBackend, network string) {
+	s, peer := b.pair(network)
+	checkNoByteLost(t, b, s, peer, func() {
+		require.NoError(t, b.Close(b.keep))
+		require.True(t, slices.ContainsFunc(b.events, func(e backend.Event) bool { return !e.More }), "Close delivers the last event")
+		replacement, err := b.factory()
+		require.NoError(t, err)
+		b.Backend = replacement
+	})
+}
+
+// checkNoByteLost cuts a receive short again and again, with input in flight.
+func checkNoByteLost(t *testing.T, b *bareBackend, s backend.Socket, peer net.Conn, cut func()) {
+	want := rig.SeededBytes(rig.Effort(16, 4) * 5000)
+	var got []byte
+	for chunk := range slices.Chunk(want, 5000) {
+		b.Start(backend.Receive, s)
+		_, err := peer.Write(chunk)
+		require.NoError(t, err)
+		_, err = b.Wait(0)
+		require.NoError(t, err)
+		cut()
+		data, last := b.untilLast()
+		require.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Receive, Err: unix.ECANCELED}, last)
+		got = append(got, data...)
+	}
+	require.NoError(t, peer.Close())
+	b.Start(backend.Receive, s)
+	data, _ := b.untilLast()
+	assert.True(t, bytes.Equal(want, append(got, data...)), "bytes were lost or repeated")
+}
+
+func checkBareRelease(t *testing.T, b *bareBackend, network string) {
+	for range 3 { // each takes over the slot, and usually the descriptor's number
+		s, peer := rig.RawPair(t, network)
+		b.Start(backend.Receive, s)
+		b.requireSilence()
+		rig.PeerWrites(t, peer, "x")
+		assert.Equal(t, "x", string(b.next().Data))
+		b.Cancel(backend.Receive, s)
+		b.untilLast()
+		b.Release(s)
+		b.requireSilence()
+		_, err := peer.Read(make([]byte, 1))
+		assert.Equal(t, io.EOF, err)
+	}
+}
+
+func checkBareFairness(t *testing.T, b *bareBackend) {
+	const flooders = 3
+	var floods []net.Conn
+	for range flooders {
+		s, peer := b.pair("tcp")
+		b.Start(backend.Receive, s)
+		floods = append(floods, peer)
+	}
+	quiet, peer := b.pair("tcp")
+	b.Start(backend.Receive, quiet)
+	chunk := make([]byte, 128<<10)
+	for turn := range 32 {
+		for _, flood := range floods { // they never run dry
+			raw, err := flood.(*net.TCPConn).SyscallConn()
+			require.NoError(t, err)
+			require.NoError(t, raw.Control(func(fd uintptr) { _, _ = unix.Write(int(fd), chunk) }))
+		}
+		if turn == 4 {
+			rig.PeerWrites(t, peer, "x")
+		}
+		b.events = nil
+		if b.turn(looptest.Patience); slices.ContainsFunc(b.events, func(e backend.Event) bool { return e.Slot == quiet.Slot }) {
+			return
+		}
+	}
+	t.Error("three floods starved a fourth socket")
+}

@@ -1,0 +1,3 @@
+// Package connrules tests package transport through its public API, on real
+// sockets, rule by rule and against a model of a connection.
+package connrules

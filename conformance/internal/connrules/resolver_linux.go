@@ -1,0 +1,42 @@
+package connrules
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"slices"
+)
+
+// mockResolver answers every question over a pipe, with the hosts' addresses.
+func mockResolver(hosts ...netip.AddrPort) *net.Resolver {
+	return &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		client, server := net.Pipe()
+		go func() {
+			defer server.Close()
+			query := make([]byte, 512)
+			if n, err := server.Read(query); err == nil {
+				answer := dnsAnswer(query[2:n], hosts)
+				_, _ = server.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(answer))), answer...)) // the resolver may have left
+			}
+		}()
+		return client, nil
+	}}
+}
+
+// dnsAnswer has an A record for each host, if the query asks for that type.
+func dnsAnswer(query []byte, hosts []netip.AddrPort) []byte {
+	const headerSize, typeA, classInternet, pointer = 12, 1, 1, 0xc0
+	nameEnd := headerSize + bytes.IndexByte(query[headerSize:], 0) + 1
+	if binary.BigEndian.Uint16(query[nameEnd:]) != typeA {
+		hosts = nil
+	}
+	header := []byte{query[0], query[1], 0x85, 0x80, 0, 1, 0, byte(len(hosts)), 0, 0, 0, 0}
+	answer := slices.Concat(header, query[headerSize:nameEnd+4])
+	for _, host := range hosts {
+		answer = append(answer, pointer, headerSize, 0, typeA, 0, classInternet, 0, 0, 0, 0, 0, 4)
+		answer = append(answer, host.Addr().AsSlice()...)
+	}
+	return answer
+}
