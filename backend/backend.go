@@ -17,8 +17,9 @@ const Forever time.Duration = -1
 // on a vector.
 const MaxParts = 1024
 
-// A Socket names a non-blocking descriptor to a backend.
+// A Socket names a socket to a backend.
 type Socket struct {
+	// FD comes from the backend's [Network]. It need not be the system's descriptor.
 	FD int32
 	// Slot identifies the socket in events. The caller keeps slots small and
 	// dense, so a backend may index a table by them, and reuses one only after
@@ -84,9 +85,13 @@ const (
 
 // A Backend performs socket operations for one loop.
 //
-// Only Wake is goroutine-safe. The goroutine that made the backend makes every
+// Only Wake and Network are goroutine-safe. The goroutine that made the backend makes every
 // other call, so a backend may lock it to its thread until Close.
 type Backend interface {
+	// Network returns what opens this backend's sockets. It is the same for every
+	// backend of one factory.
+	Network() Network
+
 	// Start begins op, which is not Send and is not under way on s. It reaches
 	// the kernel by the next Flush or Wait. A failure comes as an event.
 	Start(op Op, s Socket)
@@ -99,6 +104,10 @@ type Backend interface {
 	// that the kernel already produced are still delivered, then the last event.
 	// A Send cannot be cancelled.
 	Cancel(op Op, s Socket)
+
+	// HasInput reports whether a stream has bytes, an end or an error that no event
+	// has delivered yet, whether they are still in the socket or in the backend.
+	HasInput(s Socket) bool
 
 	// Release closes the descriptor. No operation may be under way on it.
 	Release(s Socket)

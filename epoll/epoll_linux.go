@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/backend/kernel"
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/sys"
@@ -45,6 +46,10 @@ func New() (backend.Backend, error) {
 	}
 	return &epollBackend{poller: p, buffer: memory}, nil
 }
+
+func (*epollBackend) Network() backend.Network { return kernel.Network{} }
+
+func (*epollBackend) HasInput(s backend.Socket) bool { return kernel.HasInput(s.FD) }
 
 func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.sockets.At(s.Slot)

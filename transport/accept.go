@@ -149,7 +149,7 @@ func (a *acceptor) admit(fd int32) {
 	s.live.Add(1)
 	if o := &s.config.Socket; a.socket.Unix {
 		// A Unix socket inherits nothing from its listener, which took these sizes.
-		_ = sys.Configure(fd, false, sys.Options{ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer})
+		_ = sys.Configure(fd, false, backend.Options{ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer})
 	}
 	c := &Conn{socket: backend.Socket{FD: fd, Unix: a.socket.Unix}}
 	c.home = a.homeFor(c, target)

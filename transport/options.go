@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
@@ -86,12 +87,17 @@ func notNegative[T ~int | ~int64](name string, value T) error {
 	return nil
 }
 
-func (o *SocketOptions) apply(fd int32, tcp, reusePort bool) error {
-	err := sys.Configure(fd, tcp, sys.Options{
+// forBackend fills in the defaults.
+func (o *SocketOptions) forBackend(reusePort bool) backend.Options {
+	return backend.Options{
 		NoDelay: !o.Nagle, ReusePort: reusePort,
-		KeepAlive: cmp.Or(o.KeepAlive, 15*time.Second), UserTimeout: o.UserTimeout,
-		ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer,
-	})
+		KeepAlive: max(cmp.Or(o.KeepAlive, 15*time.Second), 0), UserTimeout: o.UserTimeout,
+		ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer, Control: o.Control,
+	}
+}
+
+func (o *SocketOptions) apply(fd int32, tcp, reusePort bool) error {
+	err := sys.Configure(fd, tcp, o.forBackend(reusePort))
 	if err == nil && o.Control != nil {
 		err = o.Control(uintptr(fd))
 	}

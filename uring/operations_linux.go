@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/backend/kernel"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
@@ -35,12 +36,19 @@ type opSet uint8
 func bit(op backend.Op) opSet { return 1 << op }
 
 type socket struct {
-	fd        int32
-	active    opSet // operations under way
-	cancelled opSet // those that the caller asked to end
-	heavy     uint8 // small reads left until the stream counts as light again
-	watching  bool  // for a hang-up
-	hungUp    bool  // and so heavy to its end
+	fd          int32
+	undelivered uint16 // completions of its receive that wait for Process
+	active      opSet  // operations under way
+	cancelled   opSet  // those that the caller asked to end
+	heavy       uint8  // small reads left until the stream counts as light again
+	watching    bool   // for a hang-up
+	hungUp      bool   // and so heavy to its end
+}
+
+func (*ringBackend) Network() backend.Network { return kernel.Network{} }
+
+func (b *ringBackend) HasInput(s backend.Socket) bool {
+	return b.sockets.At(s.Slot).undelivered > 0 || kernel.HasInput(s.FD)
 }
 
 func (b *ringBackend) Start(op backend.Op, s backend.Socket) {

@@ -18,6 +18,7 @@ const heavyReads = 8
 // received handles a completion of a multishot receive.
 func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
 	slot, id, more := tag(c.userData).slot(), uint16(c.flags>>cqeBufferShift), c.flags&cqeMore != 0
+	b.sockets.At(slot).undelivered--
 	if c.res == bufferSize {
 		b.makeHeavy(slot)
 	}

@@ -135,6 +135,9 @@ func (b *ringBackend) collect(c cqe) {
 	case tagWake:
 		b.woken, b.wakeArmed = true, c.flags&cqeMore != 0
 	case tagCancel: // it found nothing: the operation has ended by itself
+	case backend.Receive:
+		b.sockets.At(tag(c.userData).slot()).undelivered++
+		b.completed.Push(c)
 	default:
 		b.completed.Push(c)
 	}

@@ -42,11 +42,17 @@ func (r *rawAddress) get() netip.AddrPort {
 	case unix.AF_INET:
 		ip = netip.AddrFrom4(r.inet4().Addr)
 	case unix.AF_INET6:
-		if ip = netip.AddrFrom16(r.Addr).Unmap(); r.Scope_id != 0 {
-			ip = ip.WithZone(zoneName(r.Scope_id))
-		}
+		ip = zoned(r.Addr, r.Scope_id)
 	}
 	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(r.port()))
+}
+
+func zoned(address [16]byte, zone uint32) netip.Addr {
+	ip := netip.AddrFrom16(address).Unmap()
+	if zone != 0 {
+		return ip.WithZone(zoneName(zone))
+	}
+	return ip
 }
 
 // zones maps interface indexes to names and back, since each look-up asks the

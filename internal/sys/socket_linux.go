@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
 )
 
 // keepAliveProbes is how many unanswered probes end a connection, as in package net.
@@ -21,7 +23,7 @@ func setOption(fd int32, level, name, value int) syscall.Errno {
 
 // Configure applies the options that suit the socket. Accepted sockets inherit
 // those of their listener.
-func Configure(fd int32, tcp bool, o Options) error {
+func Configure(fd int32, tcp bool, o backend.Options) error {
 	seconds := int((o.KeepAlive + time.Second - 1) / time.Second)
 	keepAlive := tcp && seconds > 0
 	for _, option := range []struct {
@@ -42,11 +44,48 @@ func Configure(fd int32, tcp bool, o Options) error {
 		if !option.wanted {
 			continue
 		}
-		if errno := setOption(fd, option.level, option.name, option.value); errno != 0 {
+		errno := setOption(fd, option.level, option.name, option.value)
+		if (errno == unix.ENOPROTOOPT || errno == unix.EOPNOTSUPP) && IsMultipath(fd) {
+			continue // the plain TCP clients of such a listener still take it
+		}
+		if errno != 0 {
 			return os.NewSyscallError("setsockopt "+option.label, errno)
 		}
 	}
 	return nil
+}
+
+// IsMultipath reports whether a socket is Multipath TCP, as a listener of package net is
+// by default.
+func IsMultipath(fd int32) bool {
+	protocol, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PROTOCOL)
+	return protocol == unix.IPPROTO_MPTCP
+}
+
+// Readable reports whether a read or an accept would not block.
+func Readable(fd int32) bool {
+	target, now := unix.PollFd{Fd: fd, Events: unix.POLLIN}, unix.Timespec{}
+	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&target)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return target.Revents&(unix.POLLIN|unix.POLLHUP) != 0
+}
+
+// AcceptFrom takes one connection from a listener. It waits if that has been made blocking.
+// Only this call knows the address of a peer that has already reset the connection.
+func AcceptFrom(listener int32) (fd int32, peer backend.Address, errno syscall.Errno) {
+	if errno := Fault(CallAccept); errno != 0 {
+		return -1, peer, errno
+	}
+	accepted, from, err := syscall.Accept4(int(listener), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	switch from := from.(type) {
+	case *syscall.SockaddrInet4:
+		peer.IP = netip.AddrPortFrom(netip.AddrFrom4(from.Addr), uint16(from.Port))
+	case *syscall.SockaddrInet6:
+		peer.IP = netip.AddrPortFrom(zoned(from.Addr, from.ZoneId), uint16(from.Port))
+	case *syscall.SockaddrUnix:
+		peer.Name = from.Name
+	}
+	_, errno = counted(0, err)
+	return int32(accepted), peer, errno
 }
 
 func flag(on bool) int {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/netip"
 	"syscall"
+
+	"github.com/fairloop/fairloop/backend"
 )
 
 // No loop starts on other systems, so nothing calls these. They let the transport
@@ -18,7 +20,7 @@ func (*DatagramSocket) Free() error                          { return errors.Err
 func (*DatagramSocket) Receive() ([]Datagram, syscall.Errno) { return nil, syscall.ENOSYS }
 func (*DatagramSocket) Send([]Datagram) (int, syscall.Errno) { return 0, syscall.ENOSYS }
 
-func Configure(int32, bool, Options) error                     { return errors.ErrUnsupported }
+func Configure(int32, bool, backend.Options) error             { return errors.ErrUnsupported }
 func NewStream(netip.AddrPort) (int32, error)                  { return -1, errors.ErrUnsupported }
 func Connect(int32, netip.AddrPort, string) error              { return errors.ErrUnsupported }
 func ConnectResult(int32) error                                { return errors.ErrUnsupported }
