@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/pace"
 )
 
@@ -30,7 +31,7 @@ func Call[T any](ctx context.Context, l *Loop, fn func() (T, error)) (T, error) 
 	c := &call[T]{done: make(chan struct{})}
 	first := l.tasks.Len() == 0
 	err := l.submit(&l.tasks, func() {
-		if err := l.io.Guard(fn, func() { c.value, c.err = fn() }); err != nil {
+		if err := loopio.Of(l).Guard(fn, func() { c.value, c.err = fn() }); err != nil {
 			c.err = err
 		}
 		c.answered.Store(true)

@@ -2,66 +2,54 @@ package loop
 
 import (
 	"log/slog"
-	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/table"
 )
 
 // maxFlushPasses bounds a flush whose results keep producing output.
 const maxFlushPasses = 4
 
-// An Owner is what a socket's events go to. Its methods are called on the loop.
-type Owner interface {
-	// Complete handles an event. An operation that ends with ECANCELED unasked
-	// was cut off by a rebuild, and is to be started again.
-	Complete(*backend.Event)
-	// Stop reports that shutdown has reached a stage, perhaps more than once or
-	// skipping earlier ones. The loop ends when every owner has detached.
-	Stop(Stage)
-}
-
-// A Flusher has output to hand to the backend.
-type Flusher interface {
-	// Flush is called on the loop, once for each request.
-	Flush()
-}
-
-// IO is the side of a loop that package transport, or another like it, builds on.
-// Applications do not need it.
-type IO struct {
+// ioState is the loop's side of its sockets. It provides [loopio.Services].
+type ioState struct {
 	loop    *Loop
 	backend backend.Backend
-	owners  table.Table[Owner] // by slot
+	owners  table.Table[loopio.Owner] // by slot
 	free    []uint32
 	sockets atomic.Int64
 	ready   bool // the backend has events for process
-	culprit any  // the user's code that ran last
 
 	onEvent, onSent backend.Deliver // bound once, so that a round does not allocate
 
-	dirty, flushing []Flusher
-	remote          struct {
-		sync.Mutex
-		dirty   []Flusher
-		pending atomic.Bool
-	}
+	dirty   fifo.Queue[loopio.Flusher]
+	senders fifo.Queue[loopio.BulkSender]
+	steps   fifo.Queue[func()]
+
+	_          cpu.CacheLinePad
+	dirtyInbox inbox[loopio.Flusher]
+	stepInbox  inbox[func()]
+	_          cpu.CacheLinePad
 }
 
-// IO returns the loop's interface for transports. It is goroutine-safe.
-func (l *Loop) IO() *IO { return &l.io }
+// anchor has no exported name, so neither has the field that embeds it.
+type anchor = loopio.Anchor
 
-func (io *IO) init(l *Loop) {
+func (io *ioState) init(l *Loop) {
 	io.loop, io.onEvent, io.onSent = l, io.deliverEvent, io.deliver
+	*loopio.Of(l) = loopio.IO{Services: io, ReportPanic: l.reportPanic}
 }
 
-// Backend returns the current backend, which a rebuild replaces. Owners use its
-// Start, Cancel and Release, and its Send from a Flush. It is not goroutine-safe.
-func (io *IO) Backend() backend.Backend { return io.backend }
+func (io *ioState) Backend() backend.Backend { return io.backend }
 
-// Attach gives an owner the slot that names its socket. It is not goroutine-safe.
-func (io *IO) Attach(owner Owner) (slot uint32, err error) {
+func (io *ioState) Logger() *slog.Logger { return io.loop.config.Logger }
+
+func (io *ioState) Attach(owner loopio.Owner) (slot uint32, err error) {
 	if io.loop.State() >= Stopping {
 		return 0, ErrClosed
 	}
@@ -76,56 +64,32 @@ func (io *IO) Attach(owner Owner) (slot uint32, err error) {
 	return slot, nil
 }
 
-// Detach frees a slot whose socket has been released. It is not goroutine-safe.
-func (io *IO) Detach(slot uint32) {
+func (io *ioState) Detach(slot uint32) {
 	*io.owners.At(slot) = nil
 	io.free = append(io.free, slot)
 	io.sockets.Add(-1)
 }
 
-// RequestFlush has f called at the end of the current phase, or of the next one.
-// It is goroutine-safe.
-func (io *IO) RequestFlush(f Flusher) {
+func (io *ioState) RequestFlush(f loopio.Flusher) {
 	if io.loop.InLoop() {
-		io.dirty = append(io.dirty, f)
+		io.dirty.Push(f)
 		return
 	}
-	io.remote.Lock()
-	io.remote.dirty = append(io.remote.dirty, f)
-	first := len(io.remote.dirty) == 1
-	if first {
-		io.remote.pending.Store(true)
-	}
-	io.remote.Unlock()
-	if first {
-		io.loop.wake()
-	}
+	io.dirtyInbox.put(f)
+	io.loop.wake()
 }
 
-// Logger returns the loop's logger. It is goroutine-safe.
-func (io *IO) Logger() *slog.Logger { return io.loop.config.Logger }
-
-// Guard runs call, which enters the user's code: a handler or a function. A panic
-// is reported and returned, and code is named if it is slow. It is not
-// goroutine-safe.
-func (io *IO) Guard(code any, call func()) (err error) {
-	returned := false
-	defer func() {
-		if !returned {
-			err = io.loop.reportPanic(recover())
-		}
-	}()
-	io.culprit = code
-	call()
-	returned = true
-	return nil
+func (io *ioState) Held() bool {
+	l := io.loop
+	phase := l.stats.phase.Load()
+	return Phase(phase&(1<<phaseBits-1)) != PhaseSelect && l.Now()-time.Duration(phase>>phaseBits) >= l.config.SlowThreshold
 }
 
-func (io *IO) flushDue() bool { return len(io.dirty) > 0 || io.remote.pending.Load() }
+func (io *ioState) flushDue() bool { return io.dirty.Len() > 0 || io.dirtyInbox.pending.Load() }
 
-func (io *IO) deliver(event *backend.Event) { (*io.owners.At(event.Slot)).Complete(event) }
+func (io *ioState) deliver(event *backend.Event) { (*io.owners.At(event.Slot)).Complete(event) }
 
-func (io *IO) deliverEvent(event *backend.Event) {
+func (io *ioState) deliverEvent(event *backend.Event) {
 	l := io.loop
 	l.share.note(event)
 	io.deliver(event)
@@ -136,10 +100,10 @@ func (io *IO) deliverEvent(event *backend.Event) {
 func (l *Loop) chargeIO() {
 	elapsed := l.tick()
 	l.countIO(elapsed)
-	if elapsed >= l.config.SlowThreshold && l.io.culprit != nil {
-		l.reportSlow(elapsed, l.io.culprit)
+	if elapsed >= l.config.SlowThreshold && loopio.Of(l).Culprit != nil {
+		l.reportSlow(elapsed, loopio.Of(l).Culprit)
 	}
-	l.io.culprit = nil
+	loopio.Of(l).Culprit = nil
 }
 
 // process delivers the events that select found.
@@ -155,24 +119,19 @@ func (l *Loop) process() {
 func (l *Loop) flush() {
 	io := &l.io
 	for pass := 0; pass < maxFlushPasses && io.flushDue(); pass++ {
-		io.flushing, io.dirty = io.dirty, io.flushing[:0]
-		if io.remote.pending.Load() {
-			io.remote.Lock()
-			io.flushing = append(io.flushing, io.remote.dirty...)
-			clear(io.remote.dirty)
-			io.remote.dirty = io.remote.dirty[:0]
-			io.remote.pending.Store(false)
-			io.remote.Unlock()
-		}
-		for i, f := range io.flushing {
-			io.flushing[i] = nil
-			if f.Flush(); io.culprit != nil {
+		io.dirtyInbox.moveTo(&io.dirty)
+		for range io.dirty.Len() {
+			if io.dirty.Pop().Flush(); loopio.Of(l).Culprit != nil {
 				l.chargeIO()
 			}
 		}
-		if err := io.backend.Flush(io.onSent); err != nil {
-			l.repair.failure = err
-		}
-		l.chargeIO()
+		l.flushBackend()
 	}
+}
+
+func (l *Loop) flushBackend() {
+	if err := l.io.backend.Flush(l.io.onSent); err != nil {
+		l.repair.failure = err
+	}
+	l.chargeIO()
 }

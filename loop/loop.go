@@ -51,7 +51,7 @@ type Loop struct {
 
 	tasks, tails mpsc.Queue
 	full         fullQueue
-	inbox        inbox
+	posts        inbox[queuedJob]
 	timers       timerQueue
 	shutdown     shutdown
 
@@ -59,7 +59,8 @@ type Loop struct {
 	_       cpu.CacheLinePad
 	now     time.Duration // the latest reading of the clock
 	ceiling cycles.Ceiling
-	io      IO
+	anchor
+	io      ioState
 	share   share
 	runner  runner
 	wheel   wheel
@@ -74,8 +75,10 @@ func (l *Loop) run() {
 	for l.advanceShutdown() {
 		if l.selectEvents() {
 			l.process()
-			l.flush()
 		}
+		l.runSteps()
+		l.flush()
+		l.sendBulk()
 		l.runTasks()
 		l.flush()
 		l.stats.endRound()

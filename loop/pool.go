@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/loopio"
 )
 
 // ErrPoolFull means that a pool already has as much work as it may hold.
@@ -140,7 +141,7 @@ func Submit[T any](p *Pool, origin Origin, work func() (T, error), done func(T, 
 	}
 	r := &result{pool: p, loop: l, release: origin.Hold()}
 	r.sequence, _ = origin.(*sequence)
-	r.deliver = func() { _ = l.io.Guard(done, func() { done(value, err) }) }
+	r.deliver = func() { _ = loopio.Of(l).Guard(done, func() { done(value, err) }) }
 	return p.accept(r, func() {
 		defer func() {
 			if panicked := recover(); panicked != nil {

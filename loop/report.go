@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
+
+	"github.com/fairloop/fairloop/internal/loopio"
 )
 
 // A PanicError is a recovered panic.
@@ -34,7 +36,7 @@ type SlowReport struct {
 }
 
 // guard runs a function of the user's that has no connection to close.
-func (l *Loop) guard(fn func()) { _ = l.io.Guard(fn, fn) }
+func (l *Loop) guard(fn func()) { _ = loopio.Of(l).Guard(fn, fn) }
 
 // reportPanic is called while the panic unwinds, so that it sees the right stack.
 func (l *Loop) reportPanic(value any) error {

@@ -53,7 +53,8 @@ func (l *Loop) wait(timeout time.Duration) backend.Outcome {
 
 // hasWork reports whether anything but I/O is due.
 func (l *Loop) hasWork() bool {
-	return l.tasksDue() || l.tails.Due() || l.io.flushDue() || l.deadline() <= l.now || l.shutdown.changed.Load()
+	return l.tasksDue() || l.tails.Due() || l.io.flushDue() || l.io.stepsDue() || l.io.senders.Len() > 0 ||
+		l.deadline() <= l.now || l.shutdown.changed.Load()
 }
 
 func (l *Loop) deadline() time.Duration {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/fairloop/fairloop/internal/loopio"
 )
 
 // A State is a step in a loop's life.
@@ -31,19 +33,6 @@ func (s State) String() string {
 	return [...]string{"running", "draining", "stopping", "terminated"}[s]
 }
 
-// A Stage is what a shutdown asks of an [Owner].
-type Stage uint8
-
-const (
-	// StageDrain asks listeners to close and their connections to wind down.
-	StageDrain Stage = iota + 1
-	// StageFinish follows once no hold is left, and asks the same of the sockets
-	// that such work may have needed, such as dialled connections.
-	StageFinish
-	// StageAbort means that the deadline has passed: close at once.
-	StageAbort
-)
-
 type shutdown struct {
 	mu       sync.Mutex   // orders holds and hooks against the change to Stopping
 	holds    atomic.Int64 // raised only under mu
@@ -55,7 +44,7 @@ type shutdown struct {
 	lastSubmit atomic.Int64 // by another goroutine
 	err        error        // from freeing the loop; read after done
 
-	stage      Stage
+	stage      loopio.Stage
 	untold     []uint32 // slots whose owners have not heard of the stage
 	drained    bool     // counted out of partners
 	quietSince time.Duration
@@ -166,9 +155,14 @@ func (l *Loop) Hold() (release func()) {
 	return sync.OnceFunc(l.io.Release)
 }
 
-// Hold is like [Loop.Hold], but fails once the loop is stopping. Each success
-// needs one Release. It is goroutine-safe.
-func (io *IO) Hold() error {
+func (io *ioState) Admit() error {
+	if io.loop.State() >= Stopping {
+		return ErrClosed
+	}
+	return nil
+}
+
+func (io *ioState) Hold() error {
 	s := &io.loop.shutdown
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -179,8 +173,7 @@ func (io *IO) Hold() error {
 	return nil
 }
 
-// Release ends a Hold. It is goroutine-safe.
-func (io *IO) Release() {
+func (io *ioState) Release() {
 	if l := io.loop; l.shutdown.holds.Add(-1) == 0 && l.State() == Draining {
 		l.nudge()
 	}
@@ -207,17 +200,17 @@ func (l *Loop) advanceShutdown() bool {
 	}
 	s.changed.Store(false)
 	aborted := s.aborted.Load()
-	l.reach(StageDrain)
+	l.reach(loopio.StageDrain)
 	if !s.drained && (aborted || s.holds.Load() == 0) {
 		s.drained = true
 		s.partners.leave()
 	}
 	if aborted {
-		l.reach(StageAbort)
+		l.reach(loopio.StageAbort)
 	} else if s.partners.draining.Load() == 0 && s.holds.Load() == 0 {
-		l.reach(StageFinish)
+		l.reach(loopio.StageFinish)
 	}
-	if s.stage == StageDrain || l.io.sockets.Load() > 0 || !aborted && !l.isQuiet() {
+	if s.stage == loopio.StageDrain || l.io.sockets.Load() > 0 || !aborted && !l.isQuiet() {
 		return true
 	}
 	s.mu.Lock()
@@ -230,7 +223,7 @@ func (l *Loop) advanceShutdown() bool {
 }
 
 // reach moves on to a stage, and tells each owner that has not heard of it.
-func (l *Loop) reach(stage Stage) {
+func (l *Loop) reach(stage loopio.Stage) {
 	s := &l.shutdown
 	if stage > s.stage {
 		s.stage, s.untold = stage, s.untold[:0]
@@ -271,9 +264,13 @@ func (l *Loop) isQuiet() bool {
 func (l *Loop) terminate() {
 	l.tasks.Close()
 	l.tails.Close()
-	l.inbox.close()
+	l.posts.close()
+	l.io.stepInbox.close()
 	l.timers.close()
 	l.full.announceRoom()
+	for l.io.stepsDue() {
+		l.runSteps()
+	}
 	l.enter(PhaseTasks)
 	l.gather()
 	l.publish(l.runQueued(never) + l.runTails())

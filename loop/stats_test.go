@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -66,13 +67,13 @@ func TestSlowReportsNameTheCode(t *testing.T) {
 	d.clock.Pass(t, l, 0)
 	assert.Empty(t, reports)
 	for name, submit := range map[string]func(func()) error{
-		"task": l.Execute, "tail": l.ExecuteTail, "control": l.IO().Post,
+		"task": l.Execute, "tail": l.ExecuteTail, "control": loopio.Of(l).Post,
 		"timer": func(task func()) error {
 			_, err := l.Schedule(0, task)
 			return err
 		},
 		"flush": func(task func()) error {
-			l.IO().RequestFlush(guardedFlush{l, task})
+			loopio.Of(l).RequestFlush(guardedFlush{l, task})
 			return nil
 		},
 	} {
@@ -91,7 +92,7 @@ type guardedFlush struct {
 	handler func()
 }
 
-func (f guardedFlush) Flush() { _ = f.loop.IO().Guard(f.handler, f.handler) }
+func (f guardedFlush) Flush() { _ = loopio.Of(f.loop).Guard(f.handler, f.handler) }
 
 func TestSlowReportsAreLoggedUnlessOff(t *testing.T) {
 	for threshold, logged := range map[time.Duration]bool{0: true, time.Second: false, -1: false} {

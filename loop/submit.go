@@ -4,7 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/internal/mpsc"
 )
 
@@ -108,19 +107,11 @@ func (f *fullQueue) announceRoom() {
 	}
 }
 
-// Post is like Execute on the loop, but bypasses the queue's bound. It is for
-// controls and the results of accepted work, whose number something else bounds.
-// It is goroutine-safe.
-func (io *IO) Post(task func()) error {
-	l, in := io.loop, &io.loop.inbox
-	in.mu.Lock()
-	if in.closed {
-		in.mu.Unlock()
+func (io *ioState) Post(task func()) error {
+	l := io.loop
+	if !l.posts.put(queuedJob{l.tasks.Tail(), posted(task)}) {
 		return ErrClosed
 	}
-	in.jobs.Push(queuedJob{l.tasks.Tail(), posted(task)})
-	in.pending.Store(true)
-	in.mu.Unlock()
 	l.wake()
 	return nil
 }
@@ -128,28 +119,3 @@ func (io *IO) Post(task func()) error {
 type posted func()
 
 func (p posted) run(l *Loop) { l.guard(p) }
-
-// An inbox holds posted jobs until the loop gathers them.
-type inbox struct {
-	mu      sync.Mutex
-	jobs    fifo.Queue[queuedJob]
-	closed  bool
-	pending atomic.Bool
-}
-
-// moveTo empties the inbox, and returns a tail that none of its jobs lies beyond.
-func (in *inbox) moveTo(jobs *fifo.Queue[queuedJob], tasks *mpsc.Queue) uint64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for in.jobs.Len() > 0 {
-		jobs.Push(in.jobs.Pop())
-	}
-	in.pending.Store(false)
-	return tasks.Tail()
-}
-
-func (in *inbox) close() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.closed = true
-}

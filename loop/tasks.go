@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/mpsc"
 )
 
@@ -40,7 +41,7 @@ type runner struct {
 }
 
 func (l *Loop) tasksDue() bool {
-	return l.tasks.Due() || l.runner.jobs.Len() > 0 || l.inbox.pending.Load()
+	return l.tasks.Due() || l.runner.jobs.Len() > 0 || l.posts.pending.Load()
 }
 
 // runTasks runs tasks for as long as the ratio allows, and then the tail tasks.
@@ -69,8 +70,12 @@ func (l *Loop) runTasks() {
 // so every job posted before one of those tasks is seen too.
 func (l *Loop) gather() {
 	r := &l.runner
-	if r.known = l.tasks.Tail(); l.inbox.pending.Load() {
-		r.known = l.inbox.moveTo(&r.jobs, &l.tasks)
+	if r.known = l.tasks.Tail(); l.posts.pending.Load() {
+		first := r.jobs.Len()
+		l.posts.moveTo(&r.jobs)
+		for i := first; i < r.jobs.Len(); i++ {
+			r.known = max(r.known, r.jobs.At(i).after)
+		}
 	}
 }
 
@@ -163,14 +168,14 @@ func (l *Loop) timeTasks(tasks []func()) time.Duration {
 	elapsed := l.tick()
 	if elapsed >= l.config.SlowThreshold {
 		var suspects []any
-		if l.io.culprit != nil {
-			suspects = append(suspects, l.io.culprit)
+		if loopio.Of(l).Culprit != nil {
+			suspects = append(suspects, loopio.Of(l).Culprit)
 		}
 		for _, task := range tasks {
 			suspects = append(suspects, task)
 		}
 		l.reportSlow(elapsed, suspects...)
 	}
-	l.io.culprit = nil
+	loopio.Of(l).Culprit = nil
 	return elapsed
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -52,7 +53,7 @@ func (s *Server) start() {
 	s.live.Store(int64(len(s.acceptors)))
 	s.listening.Store(int64(len(s.acceptors)))
 	for _, a := range s.acceptors {
-		if a.loop.IO().Post(a.attach) != nil {
+		if loopio.Of(a.loop).Post(a.attach) != nil {
 			a.abandon()
 		}
 	}
@@ -60,7 +61,7 @@ func (s *Server) start() {
 
 func (a *acceptor) attach() {
 	var err error
-	if a.socket.Slot, err = a.loop.IO().Attach(a); err != nil {
+	if a.socket.Slot, err = loopio.Of(a.loop).Attach(a); err != nil {
 		a.abandon()
 		return
 	}
@@ -77,7 +78,7 @@ func (a *acceptor) abandon() {
 
 func (a *acceptor) accept() {
 	a.accepting = true
-	a.loop.IO().Backend().Start(backend.Accept, a.socket)
+	loopio.Of(a.loop).Backend().Start(backend.Accept, a.socket)
 }
 
 func (a *acceptor) Complete(event *backend.Event) {
@@ -96,19 +97,19 @@ func (a *acceptor) Complete(event *backend.Event) {
 		// Out of descriptors, accept fails even with no client waiting, so trying
 		// again at once would spin.
 		if !a.failing {
-			a.loop.IO().Logger().Warn("cannot accept connections, will keep trying", "address", a.server.addr.String(), "error", errno)
+			loopio.Of(a.loop).Logger().Warn("cannot accept connections, will keep trying", "address", a.server.addr.String(), "error", errno)
 		}
 		a.failing = true
 		a.retry.Reset(retryDelay)
 	}
 }
 
-func (a *acceptor) Stop(loop.Stage) {
+func (a *acceptor) Stop(loopio.Stage) {
 	if a.stopped {
 		return
 	}
 	if a.stopped = true; a.accepting {
-		a.loop.IO().Backend().Cancel(backend.Accept, a.socket)
+		loopio.Of(a.loop).Backend().Cancel(backend.Accept, a.socket)
 	} else {
 		a.close()
 	}
@@ -117,8 +118,8 @@ func (a *acceptor) Stop(loop.Stage) {
 func (a *acceptor) close() {
 	a.retry.Stop()
 	a.removeFile()
-	a.loop.IO().Backend().Release(a.socket)
-	a.loop.IO().Detach(a.socket.Slot)
+	loopio.Of(a.loop).Backend().Release(a.socket)
+	loopio.Of(a.loop).Detach(a.socket.Slot)
 	a.server.acceptorClosed()
 }
 
@@ -139,7 +140,7 @@ func (a *acceptor) admit(fd int32) {
 	if len(s.acceptors) == 1 {
 		target = s.loops.Next()
 	}
-	if limit := int64(s.config.MaxConns); s.conns.Add(1) > limit && limit > 0 || target.IO().Hold() != nil {
+	if limit := int64(s.config.MaxConns); s.conns.Add(1) > limit && limit > 0 || loopio.Of(target).Hold() != nil {
 		s.conns.Add(-1)
 		s.refused.Add(1)
 		sys.Close(fd)
@@ -155,7 +156,7 @@ func (a *acceptor) admit(fd int32) {
 	c.home = a.homeFor(c, target)
 	if target == a.loop {
 		c.attachAccepted()
-	} else if target.IO().Post(c.attachAccepted) != nil {
+	} else if loopio.Of(target).Post(c.attachAccepted) != nil {
 		c.abandon()
 	}
 }
@@ -177,7 +178,7 @@ func (a *acceptor) homeFor(c *Conn, target *loop.Loop) *home {
 	}
 	s := a.server
 	h := &home{
-		loop: target, io: target.IO(), handler: s.handler, options: &s.config.Options,
+		loop: target, io: loopio.Of(target), handler: s.handler, options: &s.config.Options,
 		shard: s.shards[target], inbound: true, local: s.addr, peerName: key.peerName,
 	}
 	if a.wildcard {
@@ -212,7 +213,7 @@ func (c *Conn) attachAccepted() {
 	if s.config.TLS == nil {
 		c.open()
 	}
-	if stage := loop.Stage(s.stage.Load()); stage != 0 {
+	if stage := loopio.Stage(s.stage.Load()); stage != 0 {
 		(*connOwner)(c).Stop(stage)
 	}
 }

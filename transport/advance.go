@@ -5,8 +5,8 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/optional"
-	"github.com/fairloop/fairloop/loop"
 )
 
 // connOwner is a Conn as the loop sees it, which keeps these methods off Conn.
@@ -52,13 +52,13 @@ func (c *Conn) ended(operation string, errno syscall.Errno) {
 	c.touch()
 }
 
-func (o *connOwner) Stop(stage loop.Stage) {
+func (o *connOwner) Stop(stage loopio.Stage) {
 	switch c := (*Conn)(o); {
-	case stage == loop.StageAbort:
+	case stage == loopio.StageAbort:
 		c.fail(ErrAborted)
 	case !c.at(opened) && c.home.shard == nil: // a dial is told once it opens
 		c.extras.Load().dial.stage = stage
-	case stage == loop.StageFinish || c.home.inbound:
+	case stage == loopio.StageFinish || c.home.inbound:
 		c.drain()
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -53,7 +54,7 @@ const (
 // A home is what many connections have in common.
 type home struct {
 	loop    *loop.Loop
-	io      *loop.IO
+	io      *loopio.IO
 	handler Handler
 	options *Options
 	shard   *shard // nil without a server

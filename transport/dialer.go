@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -31,8 +32,8 @@ type dialer struct {
 	deadline              time.Duration
 	contextDeadline       time.Duration
 	attemptDeadline       time.Duration
-	expired               bool       // the attempt is being cancelled for lack of time
-	stage                 loop.Stage // of a shutdown that began meanwhile
+	expired               bool         // the attempt is being cancelled for lack of time
+	stage                 loopio.Stage // of a shutdown that began meanwhile
 }
 
 func newDialer(l *loop.Loop, handler Handler, config DialConfig, done func(*Conn, error)) (*dialer, error) {
@@ -46,7 +47,7 @@ func newDialer(l *loop.Loop, handler Handler, config DialConfig, done func(*Conn
 		return nil, err
 	}
 	d := &dialer{config: config, done: done, contextDeadline: never}
-	d.home = home{loop: l, io: l.IO(), handler: handler, options: &d.config.Options}
+	d.home = home{loop: l, io: loopio.Of(l), handler: handler, options: &d.config.Options}
 	d.conn = &Conn{home: &d.home, state: config.State, socket: backend.Socket{FD: -1}, steps: connecting}
 	d.conn.needExtras().dial = d
 	return d, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -127,7 +128,7 @@ func ListenPacket(loops loop.Set, address string, handler PacketHandler, config 
 	}
 	c.socket = backend.Socket{FD: fd}
 	if c.batches, err = sys.NewDatagramSocket(fd); err == nil {
-		if err = l.IO().Post((*packetOwner)(c).attach); err == nil {
+		if err = loopio.Of(l).Post((*packetOwner)(c).attach); err == nil {
 			return c, nil
 		}
 		err = errors.Join(err, c.batches.Free())
@@ -176,7 +177,7 @@ func (c *PacketConn) WriteTo(p []byte, to netip.AddrPort) error {
 func (c *PacketConn) requestFlush() {
 	if !c.flushRequested {
 		c.flushRequested = true
-		c.loop.IO().RequestFlush((*packetOwner)(c))
+		loopio.Of(c.loop).RequestFlush((*packetOwner)(c))
 	}
 }
 
@@ -191,9 +192,9 @@ func (c *PacketConn) Close() error {
 		return net.ErrClosed
 	}
 	if o := (*packetOwner)(c); c.loop.InLoop() {
-		o.Stop(loop.StageFinish)
+		o.Stop(loopio.StageFinish)
 	} else {
-		_ = c.loop.IO().Post(func() { o.Stop(loop.StageFinish) }) // a loop refuses only once its sockets are closed
+		_ = loopio.Of(c.loop).Post(func() { o.Stop(loopio.StageFinish) }) // a loop refuses only once its sockets are closed
 	}
 	return nil
 }

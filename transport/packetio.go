@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -26,7 +27,7 @@ type packetOwner PacketConn
 
 func (o *packetOwner) attach() {
 	var err error
-	if o.socket.Slot, err = o.loop.IO().Attach(o); err != nil {
+	if o.socket.Slot, err = loopio.Of(o.loop).Attach(o); err != nil {
 		sys.Close(o.socket.FD)
 		o.free()
 		return
@@ -35,7 +36,7 @@ func (o *packetOwner) attach() {
 		o.backingOff = false
 		o.touch()
 	})
-	o.loop.IO().RequestFlush(o)
+	loopio.Of(o.loop).RequestFlush(o)
 }
 
 func (o *packetOwner) touch() {
@@ -71,16 +72,16 @@ func (o *packetOwner) receive() {
 		if o.closing {
 			return
 		}
-		_ = o.loop.IO().Guard(o.handler, func() { o.handler.OnPacket((*PacketConn)(o), d.Data, d.Peer) })
+		_ = loopio.Of(o.loop).Guard(o.handler, func() { o.handler.OnPacket((*PacketConn)(o), d.Data, d.Peer) })
 		poison(d.Data)
 	}
 }
 
-func (o *packetOwner) Stop(stage loop.Stage) {
-	if stage == loop.StageDrain {
+func (o *packetOwner) Stop(stage loopio.Stage) {
+	if stage == loopio.StageDrain {
 		return
 	}
-	o.closing, o.aborted = true, o.aborted || stage == loop.StageAbort
+	o.closing, o.aborted = true, o.aborted || stage == loopio.StageAbort
 	o.mu.Lock()
 	o.writesShut = true
 	o.mu.Unlock()
@@ -97,7 +98,7 @@ func (o *packetOwner) Flush() {
 	}
 	o.mu.Unlock()
 	drained := o.aborted || o.send()
-	switch b := o.loop.IO().Backend(); {
+	switch b := loopio.Of(o.loop).Backend(); {
 	case !o.closing:
 		if !o.awaitingInput && !o.backingOff {
 			o.awaitingInput = true
@@ -110,7 +111,7 @@ func (o *packetOwner) Flush() {
 	default:
 		o.retry.Stop()
 		b.Release(o.socket)
-		o.loop.IO().Detach(o.socket.Slot)
+		loopio.Of(o.loop).Detach(o.socket.Slot)
 		o.free()
 	}
 }
@@ -126,7 +127,7 @@ func (o *packetOwner) send() (drained bool) {
 		case 0, syscall.EINTR:
 		case syscall.EAGAIN:
 			o.awaitingRoom = true
-			o.loop.IO().Backend().Start(backend.Writable, o.socket)
+			loopio.Of(o.loop).Backend().Start(backend.Writable, o.socket)
 		case syscall.ENOBUFS, syscall.ENOMEM:
 			o.backOff()
 		default:
@@ -147,9 +148,9 @@ func (o *packetOwner) send() (drained bool) {
 func (o *packetOwner) reportSendError(d sys.Datagram, errno syscall.Errno) {
 	err := os.NewSyscallError("sendmmsg", errno)
 	if h, ok := o.handler.(SendErrorHandler); ok {
-		_ = o.loop.IO().Guard(h, func() { h.OnSendError((*PacketConn)(o), d.Peer, err) })
+		_ = loopio.Of(o.loop).Guard(h, func() { h.OnSendError((*PacketConn)(o), d.Peer, err) })
 	} else {
-		o.loop.IO().Logger().Debug("a datagram was not sent", "to", d.Peer, "error", err)
+		loopio.Of(o.loop).Logger().Debug("a datagram was not sent", "to", d.Peer, "error", err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -54,7 +55,7 @@ type Server struct {
 	budget     budget
 	handshakes handshakeGate
 
-	stage             atomic.Uint32 // a loop.Stage, once Shutdown is called
+	stage             atomic.Uint32 // a loopio.Stage, once Shutdown is called
 	conns             atomic.Int64
 	accepted, refused atomic.Uint64
 	live              atomic.Int64 // acceptors and connections
@@ -98,7 +99,7 @@ func (s *Server) Done() <-chan struct{} { return s.done }
 // ctx.Err(). The loops go on running. On any loop's goroutine it only begins the
 // shutdown. It can be called again, and is goroutine-safe.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.stop(loop.StageDrain)
+	s.stop(loopio.StageDrain)
 	if loop.OnAnyLoop() {
 		go func() { _ = s.wait(ctx) }() // only to keep the deadline
 		return nil
@@ -111,19 +112,19 @@ func (s *Server) wait(ctx context.Context) error {
 	case <-s.done:
 	case <-ctx.Done():
 		if s.live.Load() > 0 {
-			s.stop(loop.StageAbort)
+			s.stop(loopio.StageAbort)
 			return ctx.Err()
 		}
 	}
 	return nil
 }
 
-func (s *Server) stop(stage loop.Stage) {
+func (s *Server) stop(stage loopio.Stage) {
 	s.stage.Or(uint32(stage)) // StageAbort has the bits of StageDrain
 	s.StopAccepting()
 	for l, shard := range s.shards {
 		// A loop refuses only once it has closed its sockets.
-		_ = l.IO().Post(func() {
+		_ = loopio.Of(l).Post(func() {
 			for _, c := range shard.snapshot() {
 				(*connOwner)(c).Stop(stage)
 			}
@@ -136,7 +137,7 @@ func (s *Server) stop(stage loop.Stage) {
 // is goroutine-safe.
 func (s *Server) StopAccepting() <-chan struct{} {
 	for _, a := range s.acceptors {
-		_ = a.loop.IO().Post(func() { a.Stop(loop.StageDrain) }) // or the loop has closed it
+		_ = loopio.Of(a.loop).Post(func() { a.Stop(loopio.StageDrain) }) // or the loop has closed it
 	}
 	return s.unbound
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance"
 	"github.com/fairloop/fairloop/conformance/planted/step"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -35,7 +36,7 @@ func (f flushFunc) Flush() { f() }
 var submissions = map[string]func(l *loop.Loop, task func()) error{
 	"task":    (*loop.Loop).Execute,
 	"tail":    (*loop.Loop).ExecuteTail,
-	"control": func(l *loop.Loop, task func()) error { return l.IO().Post(task) },
+	"control": func(l *loop.Loop, task func()) error { return loopio.Of(l).Post(task) },
 	"lazy, filling half of the queue": func(l *loop.Loop, task func()) error {
 		return errors.Join(l.ExecuteLazy(func() {}), l.ExecuteLazy(task))
 	},
@@ -44,7 +45,7 @@ var submissions = map[string]func(l *loop.Loop, task func()) error{
 		return err
 	},
 	"flush": func(l *loop.Loop, task func()) error {
-		l.IO().RequestFlush(flushFunc(task))
+		loopio.Of(l).RequestFlush(flushFunc(task))
 		return nil
 	},
 	"shutdown": func(l *loop.Loop, task func()) error {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -51,7 +52,7 @@ func checkBoundBypass(t *testing.T, factory backend.Factory) {
 	pool, err := loop.NewPool(loop.PoolConfig{Workers: 1})
 	require.NoError(t, err)
 	s.queue(1, 0)
-	require.NoError(t, s.IO().Post(s.task("control", 0)))
+	require.NoError(t, loopio.Of(s).Post(s.task("control", 0)))
 	require.NoError(t, loop.Submit(pool, s.Loop, func() (string, error) { return "result", nil }, func(r string, _ error) { s.note("%s", r) }))
 	require.NoError(t, pool.Shutdown(looptest.Context(t)))
 	s.schedule(0, s.task("timer", 0))
@@ -124,7 +125,7 @@ func checkQueuedAtShutdown(t *testing.T, factory backend.Factory) {
 	l := looptest.Start(t, loop.Config{NewBackend: factory, IORatio: 100})
 	// Tasks that resubmit themselves are in the queue whenever intake stops.
 	var refusals []error
-	ways := []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, l.IO().Post}
+	ways := []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, loopio.Of(l).Post}
 	for _, submit := range ways {
 		var again func()
 		again = func() {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -30,7 +31,7 @@ var orderRules = []rule{
 
 func checkMixedOrder(t *testing.T, factory backend.Factory) {
 	s := startStepper(t, factory, loop.Config{})
-	ways := []func(func()) error{s.Execute, s.Dispatch, s.ExecuteLazy, s.Execute, s.IO().Post, s.Execute, s.Execute}
+	ways := []func(func()) error{s.Execute, s.Dispatch, s.ExecuteLazy, s.Execute, loopio.Of(s).Post, s.Execute, s.Execute}
 	var want []string
 	for i := range 2500 { // more than the queue keeps in one piece
 		want = append(want, strconv.Itoa(i))

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -185,7 +186,7 @@ func checkNoIO(t *testing.T, factory backend.Factory) {
 		r.on(func() { r.conn.write([]byte("x")) })
 		assert.Len(t, r.round(), 5, "a send that completes at once is no event")
 
-		r.on(func() { r.IO().Backend().Cancel(backend.Receive, r.conn.socket) })
+		r.on(func() { loopio.Of(r).Backend().Cancel(backend.Receive, r.conn.socket) })
 		r.proceed(true)
 		assert.Len(t, r.takeTrace(), 5, "a cancel is no event")
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -17,7 +18,7 @@ import (
 // is tested without package transport. Its output must fit the socket's buffer.
 type rawConn struct {
 	t      testing.TB
-	io     *loop.IO
+	io     *loopio.IO
 	socket backend.Socket
 	peer   net.Conn
 	onData func(w *rawConn, data []byte)
@@ -27,7 +28,7 @@ type rawConn struct {
 }
 
 func newRawConn(t testing.TB, network string, l *loop.Loop, onData func(*rawConn, []byte)) *rawConn {
-	w := &rawConn{t: t, io: l.IO(), onData: onData}
+	w := &rawConn{t: t, io: loopio.Of(l), onData: onData}
 	w.socket, w.peer = rig.RawPair(t, network)
 	return w
 }
@@ -48,7 +49,7 @@ func (w *rawConn) write(data []byte) {
 	}
 }
 
-// Flush implements loop.Flusher.
+// Flush implements loopio.Flusher.
 func (w *rawConn) Flush() {
 	if !w.closed {
 		w.io.Backend().Send(w.socket, w.output)
@@ -56,7 +57,7 @@ func (w *rawConn) Flush() {
 	w.output = nil
 }
 
-// Complete implements loop.Owner.
+// Complete implements loopio.Owner.
 func (w *rawConn) Complete(event *backend.Event) {
 	switch {
 	case event.Op == backend.Send:
@@ -71,8 +72,8 @@ func (w *rawConn) Complete(event *backend.Event) {
 	}
 }
 
-// Stop implements loop.Owner.
-func (w *rawConn) Stop(loop.Stage) {
+// Stop implements loopio.Owner.
+func (w *rawConn) Stop(loopio.Stage) {
 	w.stopped = true
 	w.io.Backend().Cancel(backend.Receive, w.socket)
 }

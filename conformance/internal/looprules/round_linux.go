@@ -17,6 +17,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
@@ -55,7 +56,7 @@ func checkPhases(t *testing.T, factory backend.Factory) {
 func checkSelect(t *testing.T, factory backend.Factory) {
 	s := startStepper(t, factory, loop.Config{})
 	for name, submit := range map[string]func(func()) error{
-		"task": s.Execute, "tail": s.ExecuteTail, "control": s.IO().Post,
+		"task": s.Execute, "tail": s.ExecuteTail, "control": loopio.Of(s).Post,
 		"timer": func(task func()) error {
 			_, err := s.Schedule(0, task)
 			return err
@@ -106,7 +107,7 @@ func checkTaskIsolation(t *testing.T, factory backend.Factory) {
 		s.queue(1, 0)
 	}
 	s.schedule(0, explode)
-	require.NoError(t, s.IO().Post(explode))
+	require.NoError(t, loopio.Of(s).Post(explode))
 	require.NoError(t, s.ExecuteTail(explode))
 	require.NoError(t, s.ExecuteTail(s.task("tail", 0)))
 	assert.Len(t, s.round(), tasks+1, "the round goes on")

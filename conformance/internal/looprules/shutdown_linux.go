@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -25,34 +26,34 @@ var shutdownRules = []rule{
 type stageWatcher struct {
 	*stepper
 	slot         uint32
-	seen, leaves loop.Stage
+	seen, leaves loopio.Stage
 }
 
-func watchStages(s *stepper, leaves loop.Stage) {
+func watchStages(s *stepper, leaves loopio.Stage) {
 	w := &stageWatcher{stepper: s, leaves: leaves}
 	s.on(func() {
 		var err error
-		w.slot, err = s.IO().Attach(w)
+		w.slot, err = loopio.Of(s).Attach(w)
 		assert.NoError(s.t, err)
 	})
 }
 
 func (w *stageWatcher) Complete(*backend.Event) {}
 
-func (w *stageWatcher) Stop(stage loop.Stage) {
+func (w *stageWatcher) Stop(stage loopio.Stage) {
 	if stage > w.seen {
 		w.seen = stage
-		w.note("%s", map[loop.Stage]string{loop.StageDrain: "drain", loop.StageFinish: "finish", loop.StageAbort: "abort"}[stage])
+		w.note("%s", map[loopio.Stage]string{loopio.StageDrain: "drain", loopio.StageFinish: "finish", loopio.StageAbort: "abort"}[stage])
 	}
 	if stage >= w.leaves {
-		w.IO().Detach(w.slot)
+		loopio.Of(w).Detach(w.slot)
 	}
 }
 
 func checkShutdownOrder(t *testing.T, factory backend.Factory) {
 	s := startStepper(t, factory, loop.Config{IORatio: 100, OnPanic: func(*loop.PanicError) {}})
 	inState := func(name string) func() { return func() { s.note("%s while %v", name, s.State()) } }
-	watchStages(s, loop.StageFinish)
+	watchStages(s, loopio.StageFinish)
 	release := s.Hold()
 	distant := s.schedule(time.Hour, inState("distant timer"))
 	require.NoError(t, s.OnShutdown(func() { panic("a hook's panic does not stop the next") }))
@@ -90,7 +91,7 @@ func checkAfterShutdown(t *testing.T, factory backend.Factory) {
 	_, err := w.peer.Read(make([]byte, 1))
 	assert.Equal(t, io.EOF, err)
 
-	for _, submit := range []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, l.Dispatch, l.OnShutdown, l.IO().Post} {
+	for _, submit := range []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, l.Dispatch, l.OnShutdown, loopio.Of(l).Post} {
 		assert.ErrorIs(t, submit(func() {}), loop.ErrClosed)
 	}
 	_, err = l.Schedule(0, func() {})
@@ -116,7 +117,7 @@ func checkQuietPeriod(t *testing.T, factory backend.Factory) {
 
 func checkShutdownDeadline(t *testing.T, factory backend.Factory) {
 	s := startStepper(t, factory, loop.Config{QuietPeriod: time.Hour})
-	watchStages(s, loop.StageAbort)
+	watchStages(s, loopio.StageAbort)
 	defer s.Hold()()
 	assert.Equal(t, []string{"drain"}, s.beginShutdown())
 	s.settle()

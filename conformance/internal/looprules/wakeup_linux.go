@@ -12,6 +12,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -32,13 +33,13 @@ func (f flushFunc) Flush() { f() }
 // waysToWake are the calls from another goroutine that must end a sleep.
 func waysToWake(l *loop.Loop) []func(func()) error {
 	return []func(func()) error{
-		l.Execute, l.Dispatch, l.ExecuteTail, l.IO().Post,
+		l.Execute, l.Dispatch, l.ExecuteTail, loopio.Of(l).Post,
 		func(task func()) error {
 			_, err := l.Schedule(0, task)
 			return err
 		},
 		func(task func()) error {
-			l.IO().RequestFlush(flushFunc(task))
+			loopio.Of(l).RequestFlush(flushFunc(task))
 			return nil
 		},
 	}
