@@ -10,18 +10,19 @@ import (
 	"github.com/panjf2000/gnet/v2"
 	"github.com/panjf2000/gnet/v2/pkg/logging"
 
-	"github.com/fairloop/fairloop/bench"
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
-func gnetContestant() bench.Contestant {
-	return bench.Contestant{Name: "gnet", Kinds: bench.Serving(startGnet,
-		bench.Echo, bench.UnixEcho, bench.UDPEcho, bench.Churn, bench.Flood, bench.Idle, bench.Memory, bench.Stream, bench.Framed,
-		bench.Workers, bench.Broadcast, bench.BesideWorker, bench.BesideNet, bench.Execute, bench.Submit, bench.Call)}
+func gnetContestant() contestant.Contestant {
+	return contestant.Contestant{Name: "gnet", Kinds: contestant.Serving(startGnet,
+		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Flood, workload.Idle, workload.Memory, workload.Stream, workload.Framed,
+		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.Execute, workload.Submit, workload.Call)}
 }
 
 type gnetServer struct {
 	gnet.BuiltinEventEngine
-	service bench.Service[gnet.Conn]
+	service contestant.Service[gnet.Conn]
 	booted  chan gnet.Engine
 	loops   chan gnet.EventLoop // those of the first connections
 }
@@ -59,22 +60,22 @@ func (quiet) Infof(string, ...any)  {}
 func (quiet) Warnf(string, ...any)  {}
 func (quiet) Errorf(string, ...any) {}
 
-func startGnet(job bench.Job) (bench.Subject, error) {
+func startGnet(job workload.Job) (contestant.Subject, error) {
 	reply := func(c gnet.Conn, p []byte) { _, _ = c.Write(p) }
 	post := func(c gnet.Conn, p []byte) { _ = c.AsyncWrite(p, nil) }
-	s := &gnetServer{service: bench.NewService(job.Params, reply, post), booted: make(chan gnet.Engine), loops: make(chan gnet.EventLoop, job.Loops)}
+	s := &gnetServer{service: contestant.NewService(job.Params, reply, post), booted: make(chan gnet.Engine), loops: make(chan gnet.EventLoop, job.Loops)}
 	network, listenAddress := job.ListenAddr()
 	size := max(job.BufferSize(), 64<<10) // no less than the default
 	go func() {
-		bench.Must(gnet.Run(s, network+"://"+listenAddress, gnet.WithNumEventLoop(job.Loops), gnet.WithTCPNoDelay(gnet.TCPNoDelay),
+		contestant.Must(gnet.Run(s, network+"://"+listenAddress, gnet.WithNumEventLoop(job.Loops), gnet.WithTCPNoDelay(gnet.TCPNoDelay),
 			gnet.WithReadBufferCap(size), gnet.WithWriteBufferCap(size), gnet.WithLogger(quiet{logging.GetDefaultLogger()})))
 	}()
 	address, err := gnetAddress(<-s.booted, network)
 	if err != nil {
-		return bench.Subject{}, err
+		return contestant.Subject{}, err
 	}
-	subject := bench.ListeningAt(address)
-	if job.Kind != bench.Flood && job.Conns > 0 {
+	subject := contestant.ListeningAt(address)
+	if job.Kind != workload.Flood && job.Conns > 0 {
 		return subject, nil
 	}
 	// Only a connection leads to its loop, and the loops take connections in turn.
@@ -87,10 +88,10 @@ func startGnet(job bench.Job) (bench.Subject, error) {
 		executors = append(executors, gnetExecutor(<-s.loops))
 		_ = conn.Close()
 	}
-	if job.Kind != bench.Flood {
-		return bench.TimeTasks(job.Params, executors[0]), nil
+	if job.Kind != workload.Flood {
+		return contestant.TimeTasks(job.Params, executors[0]), nil
 	}
-	subject.Measure = bench.StartFlood(job.Interval, executors...)
+	subject.Measure = contestant.StartFlood(job.Interval, executors...)
 	return subject, nil
 }
 
@@ -127,5 +128,5 @@ func (t gnetTask) Run(context.Context) error {
 //
 //go:noinline
 func gnetExecutor(l gnet.EventLoop) func(func()) {
-	return func(task func()) { bench.Must(l.Execute(context.Background(), gnetTask(task))) }
+	return func(task func()) { contestant.Must(l.Execute(context.Background(), gnetTask(task))) }
 }

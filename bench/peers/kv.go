@@ -15,13 +15,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fairloop/fairloop/bench"
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/metric"
+	"github.com/fairloop/fairloop/bench/internal/system"
+	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
 const kvPackage = "github.com/fairloop/fairloop/examples/kv"
 
-func withKV(c bench.Contestant) bench.Contestant {
-	c.Kinds[bench.KV] = func(job bench.Job) (bench.Subject, error) {
+func withKV(c contestant.Contestant) contestant.Contestant {
+	c.Kinds[workload.KV] = func(job workload.Job) (contestant.Subject, error) {
 		return startProgram(func(port string) *exec.Cmd {
 			return exec.Command(filepath.Join(job.Dir, "kv"), "-backend", c.Name, "-addr", "tcp://127.0.0.1:"+port)
 		})
@@ -29,12 +32,12 @@ func withKV(c bench.Contestant) bench.Contestant {
 	return c
 }
 
-func redisContestant() bench.Contestant {
-	return bench.Contestant{Name: "redis", Kinds: bench.Serving(func(job bench.Job) (bench.Subject, error) {
+func redisContestant() contestant.Contestant {
+	return contestant.Contestant{Name: "redis", Kinds: contestant.Serving(func(job workload.Job) (contestant.Subject, error) {
 		return startProgram(func(port string) *exec.Cmd {
 			return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--appendonly", "no", "--dir", job.Dir)
 		})
-	}, bench.KV)}
+	}, workload.KV)}
 }
 
 func prepareKV(ctx context.Context, contestant, dir string) error {
@@ -50,17 +53,17 @@ func prepareKV(ctx context.Context, contestant, dir string) error {
 }
 
 // startProgram picks the port itself, since to Redis port zero means no TCP.
-func startProgram(command func(port string) *exec.Cmd) (bench.Subject, error) {
+func startProgram(command func(port string) *exec.Cmd) (contestant.Subject, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return bench.Subject{}, err
+		return contestant.Subject{}, err
 	}
 	cmd := command(strconv.Itoa(free.Addr().(*net.TCPAddr).Port))
 	cmd.Stderr = os.Stderr
-	if err := errors.Join(free.Close(), bench.Spawn(cmd)); err != nil {
-		return bench.Subject{}, err
+	if err := errors.Join(free.Close(), system.Spawn(cmd)); err != nil {
+		return contestant.Subject{}, err
 	}
-	subject := bench.ListeningAt(free.Addr())
+	subject := contestant.ListeningAt(free.Addr())
 	subject.PID = cmd.Process.Pid
 	for range 1000 {
 		var conn net.Conn
@@ -74,16 +77,16 @@ func startProgram(command func(port string) *exec.Cmd) (bench.Subject, error) {
 
 // redisBenchmark runs SET and then GET. The program counts requests, not time, so
 // a first short run finds how many fill the turn.
-func redisBenchmark(job bench.Job, begun func()) (bench.Sample, error) {
+func redisBenchmark(job workload.Job, begun func()) (metric.Sample, error) {
 	first, err := setAndGet(job, 100*job.Conns*job.Depth)
 	if err != nil {
 		return nil, err
 	}
 	begun()
-	return setAndGet(job, max(int(first[bench.PerSecond]*job.Duration.Seconds()/2), job.Conns*job.Depth))
+	return setAndGet(job, max(int(first[metric.PerSecond]*job.Duration.Seconds()/2), job.Conns*job.Depth))
 }
 
-func setAndGet(job bench.Job, each int) (bench.Sample, error) {
+func setAndGet(job workload.Job, each int) (metric.Sample, error) {
 	host, port, err := net.SplitHostPort(strings.TrimPrefix(job.Server.Addr, "tcp://"))
 	if err != nil {
 		return nil, err
@@ -92,19 +95,19 @@ func setAndGet(job bench.Job, each int) (bench.Sample, error) {
 		"-n", strconv.Itoa(each), "-c", strconv.Itoa(job.Conns), "-P", strconv.Itoa(job.Depth), "-d", strconv.Itoa(job.Size))
 	var table strings.Builder
 	cmd.Stdout, cmd.Stderr = &table, os.Stderr
-	start, cpu := time.Now(), bench.CPUTime(job.Server.PID)
-	if err := bench.Spawn(cmd); err != nil {
+	start, cpu := time.Now(), system.CPUTime(job.Server.PID)
+	if err := system.Spawn(cmd); err != nil {
 		return nil, err
 	}
 	if err := cmd.Wait(); err != nil {
 		return nil, fmt.Errorf("redis-benchmark: %w", err)
 	}
-	elapsed, cpu := time.Since(start), bench.CPUTime(job.Server.PID)-cpu
+	elapsed, cpu := time.Since(start), system.CPUTime(job.Server.PID)-cpu
 	lines, err := csv.NewReader(strings.NewReader(table.String())).ReadAll()
 	if err != nil || len(lines) != 3 {
 		return nil, fmt.Errorf("redis-benchmark printed %q", &table)
 	}
-	sample := bench.Sample{bench.ClientBusy: 100 * float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(elapsed)}
+	sample := metric.Sample{metric.ClientBusy: 100 * float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(elapsed)}
 	// The tests' own rates leave out the program's start.
 	var seconds float64
 	for _, line := range lines[1:] {
@@ -113,9 +116,9 @@ func setAndGet(job bench.Job, each int) (bench.Sample, error) {
 			case "rps":
 				seconds += float64(each) / value
 			case "p50_latency_ms":
-				sample[bench.P50] += value * 1e3 / 2
+				sample[metric.P50] += value * 1e3 / 2
 			case "p99_latency_ms":
-				sample[bench.P99] += value * 1e3 / 2
+				sample[metric.P99] += value * 1e3 / 2
 			}
 		}
 	}

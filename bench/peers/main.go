@@ -18,17 +18,20 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/bench"
+	"github.com/fairloop/fairloop/bench/internal/client"
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/harness"
+	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
-func suite() bench.Suite {
-	return bench.Suite{
+func suite() harness.Suite {
+	return harness.Suite{
 		Name: "go run .",
-		Contestants: []bench.Contestant{
-			withKV(bench.Fairloop(backend.Uring)), withKV(bench.Fairloop(backend.Epoll)),
-			bench.Net(), gnetContestant(), netpollContestant(), nbioContestant(), nettyContestant(), redisContestant(),
+		Contestants: []contestant.Contestant{
+			withKV(contestant.Fairloop(backend.Uring)), withKV(contestant.Fairloop(backend.Epoll)),
+			contestant.Net(), gnetContestant(), netpollContestant(), nbioContestant(), nettyContestant(), redisContestant(),
 		},
-		Clients:   map[bench.Kind]bench.Client{bench.KV: redisBenchmark},
+		Clients:   map[workload.Kind]client.Client{workload.KV: redisBenchmark},
 		Prepare:   prepare,
 		Workloads: "*",
 		Duration:  350 * time.Millisecond,
@@ -36,11 +39,11 @@ func suite() bench.Suite {
 	}
 }
 
-func prepare(ctx context.Context, contestant string, kind bench.Kind, dir string) error {
+func prepare(ctx context.Context, contestant string, kind workload.Kind, dir string) error {
 	switch {
 	case contestant == "netty":
 		return compileNetty(ctx, dir)
-	case kind == bench.KV:
+	case kind == workload.KV:
 		return prepareKV(ctx, contestant, dir)
 	default:
 		return nil
@@ -64,7 +67,7 @@ func main() {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "peers:", err)
-	if errors.As(err, new(bench.UsageError)) {
+	if errors.As(err, new(harness.UsageError)) {
 		os.Exit(2)
 	}
 	os.Exit(1)

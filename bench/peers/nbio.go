@@ -6,15 +6,16 @@ import (
 	"github.com/lesismal/nbio"
 	"github.com/lesismal/nbio/logging"
 
-	"github.com/fairloop/fairloop/bench"
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
-func nbioContestant() bench.Contestant {
-	return bench.Contestant{Name: "nbio", Kinds: bench.Serving(startNbio,
-		bench.Echo, bench.UnixEcho, bench.UDPEcho, bench.Churn, bench.Idle, bench.Memory, bench.Stream, bench.Framed, bench.Workers, bench.Broadcast)}
+func nbioContestant() contestant.Contestant {
+	return contestant.Contestant{Name: "nbio", Kinds: contestant.Serving(startNbio,
+		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Idle, workload.Memory, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
 }
 
-func startNbio(job bench.Job) (bench.Subject, error) {
+func startNbio(job workload.Job) (contestant.Subject, error) {
 	logging.SetLevel(logging.LevelNone)
 	network, address := job.ListenAddr()
 	engine := nbio.NewEngine(nbio.Config{
@@ -22,7 +23,7 @@ func startNbio(job bench.Job) (bench.Subject, error) {
 		ReadBufferSize: max(job.BufferSize(), nbio.DefaultReadBufferSize),
 	})
 	write := func(c *nbio.Conn, p []byte) { _, _ = c.Write(p) }
-	service := bench.NewService(job.Params, write, write)
+	service := contestant.NewService(job.Params, write, write)
 	engine.OnOpen(func(c *nbio.Conn) {
 		if network == "tcp" {
 			_ = c.SetNoDelay(true) // fails only if the client has gone
@@ -40,7 +41,7 @@ func startNbio(job bench.Job) (bench.Subject, error) {
 		}
 	})
 	if err := engine.Start(); err != nil {
-		return bench.Subject{}, err
+		return contestant.Subject{}, err
 	}
-	return bench.Subject{Endpoint: bench.Endpoint{Addr: network + "://" + engine.Addrs[0]}}, nil
+	return contestant.Subject{Endpoint: workload.Endpoint{Addr: network + "://" + engine.Addrs[0]}}, nil
 }

@@ -8,23 +8,24 @@ import (
 
 	"github.com/cloudwego/netpoll"
 
-	"github.com/fairloop/fairloop/bench"
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
-func netpollContestant() bench.Contestant {
-	return bench.Contestant{Name: "netpoll", Kinds: bench.Serving(startNetpoll,
-		bench.Echo, bench.UnixEcho, bench.Churn, bench.Idle, bench.Memory, bench.Stream, bench.Framed, bench.Workers, bench.Broadcast)}
+func netpollContestant() contestant.Contestant {
+	return contestant.Contestant{Name: "netpoll", Kinds: contestant.Serving(startNetpoll,
+		workload.Echo, workload.UnixEcho, workload.Churn, workload.Idle, workload.Memory, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
 }
 
-func startNetpoll(job bench.Job) (bench.Subject, error) {
+func startNetpoll(job workload.Job) (contestant.Subject, error) {
 	if err := netpoll.Configure(netpoll.Config{PollerNum: job.Loops, BufferSize: job.BufferSize(), LoggerOutput: io.Discard}); err != nil {
-		return bench.Subject{}, err
+		return contestant.Subject{}, err
 	}
 	listener, err := netpoll.CreateListener(job.ListenAddr())
 	if err != nil {
-		return bench.Subject{}, err
+		return contestant.Subject{}, err
 	}
-	service := bench.NewService(job.Params, netpollWrite, netpollWrite)
+	service := contestant.NewService(job.Params, netpollWrite, netpollWrite)
 	events, err := netpoll.NewEventLoop(func(_ context.Context, c netpoll.Connection) error {
 		// A handler has its own goroutine, and waits in Peek for the rest of a message.
 		reader := c.Reader()
@@ -41,10 +42,10 @@ func startNetpoll(job bench.Job) (bench.Subject, error) {
 		}
 	})
 	if err != nil {
-		return bench.Subject{}, err
+		return contestant.Subject{}, err
 	}
-	go func() { bench.Must(events.Serve(listener)) }()
-	return bench.ListeningAt(listener.Addr()), nil
+	go func() { contestant.Must(events.Serve(listener)) }()
+	return contestant.ListeningAt(listener.Addr()), nil
 }
 
 // netpollWrite does not copy a large p, and has sent it when it returns.

@@ -13,7 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fairloop/fairloop/bench"
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
 //go:embed netty/*.java
@@ -27,18 +28,18 @@ func nettyJars() (jars []string) {
 	return jars
 }
 
-func nettyContestant() bench.Contestant {
-	return bench.Contestant{
+func nettyContestant() contestant.Contestant {
+	return contestant.Contestant{
 		Name: "netty",
-		Kinds: bench.Serving(nil,
-			bench.Echo, bench.UDPEcho, bench.Churn, bench.Flood, bench.Memory, bench.Stream, bench.Framed, bench.Broadcast,
-			bench.Execute, bench.Submit, bench.Call, bench.Timers, bench.TimerReset, bench.TimerLate),
+		Kinds: contestant.Serving(nil,
+			workload.Echo, workload.UDPEcho, workload.Churn, workload.Flood, workload.Memory, workload.Stream, workload.Framed, workload.Broadcast,
+			workload.Execute, workload.Submit, workload.Call, workload.Timers, workload.TimerReset, workload.TimerLate),
 		Command: nettyCommand,
 		WarmUp:  4 * time.Second,
 	}
 }
 
-func nettyCommand(job bench.Job) []string {
+func nettyCommand(job workload.Job) []string {
 	command := []string{
 		"java", "-cp", strings.Join(append(nettyJars(), filepath.Join(job.Dir, "netty")), ":"),
 		"-Xlog:disable", "-XX:+UseParallelGC", "-Xms1g", "-Xmx2g",

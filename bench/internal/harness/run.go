@@ -1,0 +1,142 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/metric"
+	"github.com/fairloop/fairloop/bench/internal/report"
+	"github.com/fairloop/fairloop/bench/internal/system"
+	"github.com/fairloop/fairloop/bench/internal/workload"
+)
+
+// An entrant is a contestant in one workload. Its process serves every turn, so
+// that it warms up once, and is suspended between them, so that its tasks,
+// collector and compiler take nothing from the others.
+type entrant struct {
+	contestant.Contestant
+	process *process
+	result  report.Result
+}
+
+// say reports progress, which is not worth ending a run for.
+func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+
+// runAll goes on after a failure, which the report then shows.
+func (h *harness) runAll(ctx context.Context, workloads []workload.Workload, contestants []contestant.Contestant) ([]report.Row, error) {
+	var rows []report.Row
+	for i, w := range workloads {
+		var entrants []*entrant
+		for _, c := range contestants {
+			if c.TakesPart(w.Kind) && (c.Ours || h.only != "" || w.Peers == nil || slices.Contains(w.Peers, c.Name)) {
+				entrants = append(entrants, &entrant{Contestant: c, result: report.Result{Contestant: c.Name, Ours: c.Ours}})
+			}
+		}
+		if len(entrants) == 0 {
+			say(h.progress, "[%d/%d] %s: no contestant takes part\n", i+1, len(workloads), w.Name)
+			continue
+		}
+		say(h.progress, "[%d/%d] %s ", i+1, len(workloads), w.Name)
+		row, err := h.runWorkload(ctx, w, entrants)
+		say(h.progress, "%s\n", row.Summary())
+		if err != nil {
+			return rows, err
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+func (h *harness) runWorkload(ctx context.Context, w workload.Workload, entrants []*entrant) (row report.Row, err error) {
+	job := workload.Job{Params: w.Params, Duration: max(h.duration, w.MinTurn), WarmUp: min(h.duration/4, time.Second)}
+	if w.Kind == workload.Dial {
+		target := workload.Job{Params: workload.Params{Kind: workload.Echo}.WithDefaults()}
+		server, startErr := h.start(ctx, contestant.Contestant{Name: "epoll"}, target, h.clientCPU())
+		if startErr != nil {
+			return row, startErr
+		}
+		defer func() { err = errors.Join(err, server.stop()) }()
+		job.Server = server.Endpoint
+	}
+	for round := range h.repeats {
+		for i := range entrants {
+			// Rotating the order spreads any drift of the machine evenly.
+			if e := entrants[(i+round)%len(entrants)]; e.result.Error == "" && ctx.Err() == nil {
+				if h.profileDir != "" {
+					job.Profile = filepath.Join(h.profileDir, w.Name+"-"+e.Name+".pprof")
+				}
+				e.result.Fail(h.takeTurn(ctx, e, job))
+				say(h.progress, ".")
+			}
+		}
+	}
+	row.Workload = w
+	for _, e := range entrants {
+		e.result.Fail(e.process.stop())
+		row.Results = append(row.Results, e.result)
+	}
+	return row, ctx.Err()
+}
+
+func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (err error) {
+	if e.process == nil {
+		if e.process, err = h.start(ctx, e.Contestant, job, h.serverCPUs(job.Params)); err != nil {
+			return err
+		}
+		if e.WarmUp > 0 && job.Kind != workload.Memory {
+			warmUp := job
+			warmUp.Duration = e.WarmUp
+			_, err = h.sample(ctx, e.process, warmUp)
+		}
+	} else {
+		err = system.Resume(e.process.cmd.Process)
+	}
+	var sample metric.Sample
+	if err == nil {
+		sample, err = h.sample(ctx, e.process, job)
+	}
+	if err == nil {
+		e.result.Samples = append(e.result.Samples, sample)
+		// A process that has held the connections once has the memory for them.
+		if job.Kind != workload.Memory {
+			return system.Suspend(e.process.cmd.Process)
+		}
+	}
+	err = errors.Join(err, e.process.stop())
+	e.process = nil
+	return err
+}
+
+func (h *harness) sample(ctx context.Context, subject *process, job workload.Job) (sample metric.Sample, err error) {
+	if subject.Addr == "" {
+		err = subject.measure(job.Duration, &sample)
+	} else {
+		sample, err = h.load(ctx, subject, job)
+	}
+	if err != nil {
+		return nil, err
+	}
+	resident, err := system.ResidentBytes(subject.PID)
+	sample[metric.Resident] = float64(resident) / metric.MiB
+	return sample, err
+}
+
+func (h *harness) load(ctx context.Context, server *process, job workload.Job) (sample metric.Sample, err error) {
+	job.Server = server.Endpoint
+	client, err := h.start(ctx, contestant.Contestant{}, job, h.clientCPU())
+	if err != nil {
+		return nil, err
+	}
+	if server.Measures {
+		// The server starts a little later, and must end while it still has load.
+		err = server.measure(job.Duration*3/4, &sample)
+	}
+	err = errors.Join(err, client.read(&sample, job.Duration), client.stop())
+	return sample, err
+}
