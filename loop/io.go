@@ -118,6 +118,7 @@ func (l *Loop) process() {
 // flush hands the output of a phase to the kernel.
 func (l *Loop) flush() {
 	io := &l.io
+	loopio.Of(l).FlushLoad = 0
 	for pass := 0; pass < maxFlushPasses && io.flushDue(); pass++ {
 		io.dirtyInbox.moveTo(&io.dirty)
 		for range io.dirty.Len() {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/cycles"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/mpsc"
 	"github.com/fairloop/fairloop/internal/pace"
 	"github.com/fairloop/fairloop/internal/wakeup"
@@ -131,6 +132,7 @@ func (l *Loop) open() (err error) {
 	if l.io.backend, l.choice, err = choose(l.config); err != nil {
 		return err
 	}
+	loopio.Of(l).Opener = l.io.backend.Network()
 	if err := l.yielder.Open(); err != nil {
 		return errors.Join(err, l.io.backend.Close(nil))
 	}

@@ -97,7 +97,15 @@ type IO struct {
 	ReportPanic func(value any) error
 	// Culprit is the user's code that ran last. The loop reads and clears it.
 	Culprit any
+	// FlushLoad is how much the flushers have asked to send in this flush, in units
+	// of their own. The loop clears it before each flush.
+	FlushLoad int64
+	// Opener is what [IO.Network] returns. The loop sets it before it starts.
+	Opener backend.Network
 }
+
+// Network returns that of the loop's backends. It is goroutine-safe.
+func (io *IO) Network() backend.Network { return io.Opener }
 
 // Guard runs call, which enters the user's code: a handler or a function. A panic
 // is reported and returned, and code is named if it is slow. It is not
