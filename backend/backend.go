@@ -27,6 +27,9 @@ type Socket struct {
 	Slot uint32
 	// Unix is set for AF_UNIX sockets, which need care on some kernels.
 	Unix bool
+	// Lent is set for a [PacketSocket] or a [Descriptor]. The backend only waits for it:
+	// it reads nothing from it, and does not close it.
+	Lent bool
 }
 
 // An Op is a kind of operation. A socket has at most one of each kind under way.
@@ -40,8 +43,8 @@ const (
 	// fails, is cancelled, or meets the end of the stream, which is a last
 	// event with neither Data nor Err.
 	Receive
-	// Readable completes once, when a read would not block. It serves datagram
-	// sockets, where recvmmsg already batches.
+	// Readable completes once, when a read would not block or would fail. It serves
+	// Lent sockets, whose owners do the reading.
 	Readable
 	// Writable completes once, when a write would not block or would fail. It
 	// ends a connect, and the wait behind a full socket.
@@ -109,7 +112,8 @@ type Backend interface {
 	// has delivered yet, whether they are still in the socket or in the backend.
 	HasInput(s Socket) bool
 
-	// Release closes the descriptor. No operation may be under way on it.
+	// Release forgets a socket, and closes it unless it is Lent. No operation
+	// may be under way on it.
 	Release(s Socket)
 
 	// Wait gathers events for Process. A zero timeout polls; otherwise it blocks

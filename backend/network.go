@@ -13,9 +13,14 @@ import (
 // A Network opens the sockets of one kind of backend, and makes the calls on them that
 // have no event. It outlives any one backend, since a rebuild keeps the sockets.
 //
-// Its methods are goroutine-safe. Only Listen, Dial and SendFile may wait. Networks and
-// addresses are written as for package net.
+// Its methods are goroutine-safe. Only those that listen or dial, and SendFile, may wait.
+// Networks and addresses are written as for package net.
 type Network interface {
+	PacketNetwork
+	// Watch returns a handle on any descriptor that can be polled, and changes nothing
+	// about it. A network that has none fails with errors.ErrUnsupported.
+	Watch(source syscall.RawConn) (Descriptor, error)
+
 	// Listen opens a TCP or Unix listener.
 	Listen(network, address string, options Options) (Listener, error)
 	// Serve takes over a listener of package net, and leaves a Unix socket's file in

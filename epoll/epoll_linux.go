@@ -79,7 +79,9 @@ func (b *epollBackend) Release(s backend.Socket) {
 	// any child process between fork and exec.
 	k.unregister(b.poller)
 	*k = socket{queued: k.queued}
-	sys.Close(s.FD)
+	if !s.Lent {
+		sys.Close(s.FD)
+	}
 }
 
 func (b *epollBackend) Wait(timeout time.Duration) (backend.Outcome, error) {

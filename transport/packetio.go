@@ -1,41 +1,52 @@
 package transport
 
 import (
+	"net/netip"
 	"os"
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/loopio"
-	"github.com/fairloop/fairloop/internal/sys"
-	"github.com/fairloop/fairloop/loop"
+)
+
+// datagramsPerTurn is how many datagrams a handler gets before others have their turn.
+const datagramsPerTurn = 128
+
+// A packetPhase is a step in a socket's life. It only moves forward.
+type packetPhase uint8
+
+const (
+	packetOpen packetPhase = iota
+	// packetReplying belongs to a server that is draining. It no longer reads.
+	packetReplying
+	// packetClosing sends what is queued.
+	packetClosing
+	packetAborted
+	packetClosed
 )
 
 // packetIO is the part of a PacketConn that only its loop touches.
 type packetIO struct {
-	socket  backend.Socket
-	batches *sys.DatagramSocket
-	sending datagrams
-	sent    int // of sending
-	retry   *loop.Timeout
+	waits     readiness
+	phase     packetPhase
+	turnAsked bool
 
-	awaitingInput, awaitingRoom, backingOff bool
-	closing, aborted, freed                 bool
+	received []backend.Datagram // and not yet handled
+	current  *backend.Datagram  // during OnPacket
+
+	sending datagrams
+	sent    int           // of sending
+	doubt   syscall.Errno // of the next one's first try
 }
 
 // packetOwner is a PacketConn as the loop sees it.
 type packetOwner PacketConn
 
 func (o *packetOwner) attach() {
-	var err error
-	if o.socket.Slot, err = loopio.Of(o.loop).Attach(o); err != nil {
-		sys.Close(o.socket.FD)
+	if o.waits.attach(o.loop, o, o.socket.FD(), o.touch) != nil {
 		o.free()
 		return
 	}
-	o.retry = o.loop.NewTimeout(func() {
-		o.backingOff = false
-		o.touch()
-	})
 	loopio.Of(o.loop).RequestFlush(o)
 }
 
@@ -45,112 +56,161 @@ func (o *packetOwner) touch() {
 	(*PacketConn)(o).requestFlush()
 }
 
-func (o *packetOwner) backOff() {
-	o.backingOff = true
-	o.retry.Reset(retryDelay)
-}
-
 func (o *packetOwner) Complete(event *backend.Event) {
-	if event.Op == backend.Writable {
-		o.awaitingRoom = false
-	} else if o.awaitingInput = false; event.Err == 0 && !o.closing {
+	if o.waits.complete(event) && event.Op == backend.Readable && o.phase == packetOpen {
 		o.receive()
-	}
-	if event.Err != 0 && event.Err != syscall.ECANCELED {
-		o.backOff()
 	}
 	o.touch()
 }
 
 func (o *packetOwner) receive() {
-	received, errno := o.batches.Receive()
-	// Any other error reports an earlier datagram's fate, and reading has cleared it.
-	if errno == syscall.ENOMEM || errno == syscall.ENOBUFS {
-		o.backOff()
+	var errno syscall.Errno
+	switch o.received, errno = o.socket.Receive(); errno {
+	case 0:
+		o.deliver(datagramsPerTurn)
+	case syscall.EAGAIN, syscall.EINTR:
+	case syscall.ENOMEM, syscall.ENOBUFS:
+		o.waits.backOff()
+	default:
+		o.reportEarlier(errno)
 	}
-	for _, d := range received {
-		if o.closing {
-			return
+}
+
+func (o *packetOwner) deliver(limit int) {
+	for ; limit > 0 && len(o.received) > 0; limit-- {
+		d := &o.received[0]
+		if o.received = o.received[1:]; d.ToMany && o.role == servingUnicast {
+			continue
 		}
+		o.current = d
 		_ = loopio.Of(o.loop).Guard(o.handler, func() { o.handler.OnPacket((*PacketConn)(o), d.Data, d.Peer) })
+		o.current = nil
 		poison(d.Data)
 	}
 }
 
 func (o *packetOwner) Stop(stage loopio.Stage) {
-	if stage == loopio.StageDrain {
-		return
+	switch stage {
+	case loopio.StageDrain:
+		if o.role != standalone {
+			o.phase = max(o.phase, packetReplying)
+			o.deliver(len(o.received)) // while the work that they start still counts
+		}
+	case loopio.StageFinish:
+		o.deliver(len(o.received))
+		o.beginClose()
+	case loopio.StageAbort:
+		o.phase = packetAborted
+		o.beginClose()
 	}
-	o.closing, o.aborted = true, o.aborted || stage == loopio.StageAbort
+}
+
+func (o *packetOwner) beginClose() {
+	o.phase, o.received = max(o.phase, packetClosing), nil
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.writesShut = true
-	o.mu.Unlock()
-	o.touch()
+	(*PacketConn)(o).requestFlush()
 }
 
+// Flush sends one batch, so that replies leave at once. A backlog goes in turns.
 func (o *packetOwner) Flush() {
-	if o.freed {
+	o.mu.Lock()
+	o.flushRequested = false
+	o.mu.Unlock()
+	if !o.turnAsked {
+		o.send()
+	}
+	o.advance()
+}
+
+func (o *packetOwner) TakeTurn() {
+	o.turnAsked = false
+	o.deliver(datagramsPerTurn)
+	o.send()
+	o.advance()
+}
+
+// advance arranges for what is left to do.
+func (o *packetOwner) advance() {
+	if o.phase == packetClosed {
 		return
 	}
-	o.mu.Lock()
-	if o.flushRequested = false; len(o.sending.list) == 0 {
-		o.sending, o.queued = o.queued, o.sending
-	}
-	o.mu.Unlock()
-	drained := o.aborted || o.send()
-	switch b := loopio.Of(o.loop).Backend(); {
-	case !o.closing:
-		if !o.awaitingInput && !o.backingOff {
-			o.awaitingInput = true
-			b.Start(backend.Readable, o.socket)
+	hasOutput := o.phase < packetAborted && o.takeQueued()
+	if o.phase >= packetClosing && !hasOutput {
+		if o.waits.release() {
+			o.free()
 		}
-	case !drained:
-	case o.awaitingInput || o.awaitingRoom:
-		b.Cancel(backend.Readable, o.socket)
-		b.Cancel(backend.Writable, o.socket)
-	default:
-		o.retry.Stop()
-		b.Release(o.socket)
-		loopio.Of(o.loop).Detach(o.socket.Slot)
-		o.free()
+		return
+	}
+	if o.phase == packetOpen && len(o.received) == 0 {
+		o.waits.start(backend.Readable)
+	}
+	if !o.turnAsked && (len(o.received) > 0 || hasOutput && o.waits.idle(backend.Writable)) {
+		o.turnAsked = true
+		loopio.Of(o.loop).RequestTurn(o)
 	}
 }
 
-// send hands over the current batch, and reports whether nothing is left.
-func (o *packetOwner) send() (drained bool) {
-	for o.sent < len(o.sending.list) {
-		if o.awaitingRoom || o.backingOff {
-			return false
-		}
-		n, errno := o.batches.Send(o.sending.list[o.sent:])
-		switch o.sent += n; errno {
-		case 0, syscall.EINTR:
-		case syscall.EAGAIN:
-			o.awaitingRoom = true
-			loopio.Of(o.loop).Backend().Start(backend.Writable, o.socket)
-		case syscall.ENOBUFS, syscall.ENOMEM:
-			o.backOff()
-		default:
-			o.reportSendError(o.sending.list[o.sent], errno)
-			o.sent++
-		}
+// takeQueued moves on to the next batch once the last is sent, and reports whether there is
+// anything to send.
+func (o *packetOwner) takeQueued() bool {
+	if o.sent < len(o.sending.list) {
+		return true
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.unsent -= o.sending.size
 	o.sending.reset()
-	if o.sent = 0; o.unsent > 0 {
-		(*PacketConn)(o).requestFlush()
-	}
-	return o.unsent == 0
+	o.sending, o.queued, o.sent = o.queued, o.sending, 0
+	return len(o.sending.list) > 0
 }
 
-func (o *packetOwner) reportSendError(d sys.Datagram, errno syscall.Errno) {
-	err := os.NewSyscallError("sendmmsg", errno)
+func (o *packetOwner) send() {
+	if o.phase >= packetAborted || !o.waits.idle(backend.Writable) || !o.takeQueued() {
+		return
+	}
+	n, errno := o.socket.Send(o.sending.list[o.sent:])
+	switch o.sent += n; errno {
+	case 0:
+		if earlier := o.doubt; earlier != 0 {
+			o.doubt = 0
+			o.reportEarlier(earlier)
+		}
+	case syscall.EINTR:
+	case syscall.EAGAIN:
+		o.waits.start(backend.Writable)
+	case syscall.ENOBUFS, syscall.ENOMEM:
+		o.waits.backOff()
+	default:
+		o.refused(errno)
+	}
+}
+
+// refused gives a datagram a second try, since a send also fails to tell of an earlier one.
+func (o *packetOwner) refused(errno syscall.Errno) {
+	if o.doubt == 0 {
+		o.doubt = errno
+		return
+	}
+	o.doubt = 0
+	o.sent++
+	o.report(o.sending.list[o.sent-1].Peer, errno)
+}
+
+// reportEarlier passes on the fate of an earlier datagram, if it is known where that went.
+func (o *packetOwner) reportEarlier(errno syscall.Errno) {
+	if o.peer.IsValid() {
+		o.report(o.peer, errno)
+	}
+}
+
+func (o *packetOwner) report(to netip.AddrPort, errno syscall.Errno) {
+	err := os.NewSyscallError("send", errno)
 	if h, ok := o.handler.(SendErrorHandler); ok {
-		_ = loopio.Of(o.loop).Guard(h, func() { h.OnSendError((*PacketConn)(o), d.Peer, err) })
+		_ = loopio.Of(o.loop).Guard(h, func() { h.OnSendError((*PacketConn)(o), to, err) })
 	} else {
-		loopio.Of(o.loop).Logger().Debug("a datagram was not sent", "to", d.Peer, "error", err)
+		loopio.Of(o.loop).Logger().Debug("a datagram was not delivered", "to", to, "error", err)
 	}
 }
 
@@ -160,7 +220,7 @@ func (o *packetOwner) free() {
 	o.queued.reset()
 	o.mu.Unlock()
 	o.sending.reset()
-	o.freed = true
-	_ = o.batches.Free() // unmapping its own mapping cannot fail
+	o.phase = packetClosed
+	o.socket.Close()
 	close(o.done)
 }

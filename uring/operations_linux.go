@@ -108,7 +108,9 @@ func (b *ringBackend) interrupt(op backend.Op, slot uint32) {
 
 func (b *ringBackend) Release(s backend.Socket) {
 	*b.sockets.At(s.Slot) = socket{}
-	sys.Close(s.FD)
+	if !s.Lent {
+		sys.Close(s.FD)
+	}
 }
 
 // resume carries on with an operation whose request the kernel has ended.

@@ -14,8 +14,11 @@ import (
 // error, the group's shutdown closes whatever was opened.
 func (f *serveFlags) listen(group *loop.Group) (net.Addr, []*transport.Server, error) {
 	if f.isUDP() {
-		addr, err := f.listenUDP(group)
-		return addr, nil, err
+		server, err := transport.ListenUDP(group, f.addr, transport.PacketHandlerFunc(echoPacket), transport.PacketConfig{})
+		if err != nil {
+			return nil, nil, err
+		}
+		return server.Addr(), nil, nil
 	}
 	config := transport.Config{Options: transport.Options{IdleTimeout: f.idleTimeout}}
 	if f.certFile != "" {
@@ -30,29 +33,6 @@ func (f *serveFlags) listen(group *loop.Group) (net.Addr, []*transport.Server, e
 		return nil, nil, err
 	}
 	return server.Addr(), []*transport.Server{server}, nil
-}
-
-// listenUDP gives each loop a socket on one port, and the kernel shares out the peers.
-func (f *serveFlags) listenUDP(group *loop.Group) (net.Addr, error) {
-	handler := transport.PacketHandlerFunc(echoPacket)
-	// ReusePort would join another server on that port and take some of its peers,
-	// so a socket without it first shows that the port is free.
-	sole, err := transport.ListenPacket(group, f.addr, handler, transport.PacketConfig{})
-	if err != nil {
-		return nil, err
-	}
-	if len(group.Loops()) == 1 {
-		return sole.Addr(), nil
-	}
-	_ = sole.Close() // it fails only if the socket is already closing
-	<-sole.Done()
-	address := f.scheme() + "://" + sole.Addr().String()
-	for _, l := range group.Loops() {
-		if _, err := transport.ListenPacket(l, address, handler, transport.PacketConfig{ReusePort: true}); err != nil {
-			return nil, err
-		}
-	}
-	return sole.Addr(), nil
 }
 
 func echo(c *transport.Conn, data []byte) int {

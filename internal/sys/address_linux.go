@@ -2,10 +2,8 @@ package sys
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"strconv"
-	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -21,75 +19,64 @@ func (r *rawAddress) inet4() *unix.RawSockaddrInet4 {
 }
 
 // set encodes an address for a socket of the given family, and returns its size.
-func (r *rawAddress) set(to netip.AddrPort, ipv6 bool) uint32 {
+func (r *rawAddress) set(fd int32, to netip.AddrPort, ipv6 bool) uint32 {
 	*r = rawAddress{}
 	binary.BigEndian.PutUint16(r.port(), to.Port())
 	if ip := to.Addr().Unmap(); !ipv6 && ip.Is4() {
 		r.Family, r.inet4().Addr = unix.AF_INET, ip.As4()
 		return unix.SizeofSockaddrInet4
 	}
-	r.Family, r.Addr = unix.AF_INET6, to.Addr().As16()
-	if zone := to.Addr().Zone(); zone != "" {
-		r.Scope_id = zoneIndex(zone)
-	}
+	r.Family, r.Addr, r.Scope_id = unix.AF_INET6, to.Addr().As16(), zoneIndex(fd, to.Addr().Zone())
 	return unix.SizeofSockaddrInet6
 }
 
 // get decodes the address. An IPv4 peer of a dual-stack socket reads as IPv4.
-func (r *rawAddress) get() netip.AddrPort {
+func (r *rawAddress) get(fd int32) netip.AddrPort {
 	var ip netip.Addr
 	switch r.Family {
 	case unix.AF_INET:
 		ip = netip.AddrFrom4(r.inet4().Addr)
 	case unix.AF_INET6:
-		ip = zoned(r.Addr, r.Scope_id)
+		ip = zoned(fd, r.Addr, r.Scope_id)
 	}
 	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(r.port()))
 }
 
-func zoned(address [16]byte, zone uint32) netip.Addr {
+// zoned names a zone as package net does. The kernel is asked each time, through the
+// socket, since interfaces come and go and each network namespace has its own.
+func zoned(fd int32, address [16]byte, zone uint32) netip.Addr {
 	ip := netip.AddrFrom16(address).Unmap()
-	if zone != 0 {
-		return ip.WithZone(zoneName(zone))
+	if zone == 0 {
+		return ip
 	}
-	return ip
+	var request unix.Ifreq
+	request.SetUint32(zone)
+	if unix.IoctlIfreq(int(fd), unix.SIOCGIFNAME, &request) != nil {
+		return ip.WithZone(strconv.FormatUint(uint64(zone), 10))
+	}
+	return ip.WithZone(request.Name())
 }
 
-// zones maps interface indexes to names and back, since each look-up asks the
-// kernel for every interface.
-var zones sync.Map
-
-func zoneName(index uint32) string {
-	if name, found := zones.Load(index); found {
-		return name.(string)
+// zoneIndex returns zero for an unknown zone, which the kernel refuses where it needs one.
+func zoneIndex(fd int32, zone string) uint32 {
+	if zone == "" {
+		return 0
 	}
-	link, err := net.InterfaceByIndex(int(index))
-	if err != nil {
-		return strconv.FormatUint(uint64(index), 10)
-	}
-	zones.Store(index, link.Name)
-	zones.Store(link.Name, index)
-	return link.Name
-}
-
-func zoneIndex(name string) uint32 {
-	if index, found := zones.Load(name); found {
-		return index.(uint32)
-	}
-	link, err := net.InterfaceByName(name)
-	if err != nil {
-		index, _ := strconv.ParseUint(name, 10, 32) // the kernel refuses a zero zone where it needs one
+	if index, err := strconv.ParseUint(zone, 10, 32); err == nil {
 		return uint32(index)
 	}
-	zones.Store(name, uint32(link.Index))
-	return uint32(link.Index)
+	request, err := unix.NewIfreq(zone)
+	if err != nil || unix.IoctlIfreq(int(fd), unix.SIOCGIFINDEX, request) != nil {
+		return 0
+	}
+	return request.Uint32()
 }
 
 func socketName(call uintptr, fd int32) netip.AddrPort {
 	var raw rawAddress
 	size := uint32(unsafe.Sizeof(raw))
 	_, _, _ = unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)))
-	return raw.get()
+	return raw.get(fd)
 }
 
 // LocalAddress returns an IP socket's own address.

@@ -1,19 +1,24 @@
 package sys
 
 import (
-	"errors"
-	"os"
+	"net/netip"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
 )
 
 const (
-	datagramBatch = 32
-	// Each buffer fits the largest datagram. The extra cache line puts the
-	// buffers' first bytes in different cache sets.
-	datagramStride = 64<<10 + 64
+	// messageBatch is the most messages in one system call.
+	messageBatch = 32
+	// Each buffer fits the largest message. The extra cache line puts the buffers' first
+	// bytes in different cache sets.
+	bufferStride = 64<<10 + 64
+	// receiveControlSize leaves room for what the user's options put first, such as
+	// timestamps.
+	receiveControlSize = 512 + 64
 )
 
 // message is struct mmsghdr.
@@ -22,77 +27,59 @@ type message struct {
 	size   uint32
 }
 
-type messages struct {
-	headers   [datagramBatch]message
-	parts     [datagramBatch]unix.Iovec
-	addresses [datagramBatch]rawAddress
+// A DatagramReader receives batches of datagrams, and splits those that the kernel has
+// joined. It is not goroutine-safe.
+type DatagramReader struct {
+	fd        int32
+	bound     netip.Addr
+	buffers   []byte
+	messages  [messageBatch]message
+	parts     [messageBatch]unix.Iovec
+	addresses [messageBatch]rawAddress
+	controls  [messageBatch][receiveControlSize]byte
+	received  []backend.Datagram
 }
 
-func (m *messages) link() {
-	for i := range m.headers {
-		h := &m.headers[i].header
-		h.Name, h.Namelen, h.Iov = (*byte)(unsafe.Pointer(&m.addresses[i])), unix.SizeofSockaddrInet6, &m.parts[i]
-		h.SetIovlen(1)
-	}
-}
-
-// A DatagramSocket moves batches of datagrams, one system call each way. It is
-// not goroutine-safe.
-type DatagramSocket struct {
-	fd       int32
-	ipv6     bool
-	buffers  []byte
-	in, out  messages
-	received [datagramBatch]Datagram
-}
-
-// NewDatagramSocket wraps a UDP socket, which stays the caller's to close.
-func NewDatagramSocket(fd int32) (*DatagramSocket, error) {
-	buffers, err := Map(datagramBatch * datagramStride)
+// NewDatagramReader reads a UDP socket that is bound to the given address.
+func NewDatagramReader(fd int32, bound netip.Addr) (*DatagramReader, error) {
+	buffers, err := Map(messageBatch * bufferStride)
 	if err != nil {
 		return nil, err
 	}
-	s := &DatagramSocket{fd: fd, buffers: buffers}
-	family, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_DOMAIN)
-	if err != nil {
-		return nil, errors.Join(os.NewSyscallError("getsockopt", err), s.Free())
+	r := &DatagramReader{fd: fd, bound: bound, buffers: buffers}
+	for i := range r.messages {
+		r.parts[i] = iovec(buffers[i*bufferStride:][:bufferStride])
+		h := &r.messages[i].header
+		*h = unix.Msghdr{Name: (*byte)(unsafe.Pointer(&r.addresses[i])), Namelen: unix.SizeofSockaddrInet6, Iov: &r.parts[i], Iovlen: 1, Control: &r.controls[i][0]}
+		h.SetControllen(receiveControlSize)
 	}
-	s.ipv6 = family == unix.AF_INET6
-	s.in.link()
-	s.out.link()
-	for i := range s.in.parts {
-		s.in.parts[i] = iovec(buffers[i*datagramStride:][:datagramStride])
-	}
-	return s, nil
+	return r, nil
 }
 
-// Free releases the receive buffers.
-func (s *DatagramSocket) Free() error { return Unmap(s.buffers) }
+// Free releases the buffers.
+func (r *DatagramReader) Free() {
+	_ = Unmap(r.buffers) // unmapping its own mapping cannot fail
+}
 
 // Receive returns the waiting datagrams, valid until the next call.
-func (s *DatagramSocket) Receive() ([]Datagram, syscall.Errno) {
+func (r *DatagramReader) Receive() ([]backend.Datagram, syscall.Errno) {
 	if errno := Fault(CallReceiveDatagrams); errno != 0 {
 		return nil, errno
 	}
-	n, errno := result(unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&s.in.headers)), datagramBatch, unix.MSG_DONTWAIT, 0, 0))
+	n, errno := result(unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(r.fd), uintptr(unsafe.Pointer(&r.messages)), messageBatch, unix.MSG_DONTWAIT, 0, 0))
+	r.received = r.received[:0]
 	for i := range n {
-		size := s.in.headers[i].size
-		s.received[i] = Datagram{s.buffers[i*datagramStride:][:size:size], s.in.addresses[i].get()}
+		m := &r.messages[i]
+		d := backend.Datagram{Peer: r.addresses[i].get(r.fd), Destination: r.bound}
+		segment := parseControl(r.fd, r.controls[i][:m.header.Controllen], &d)
+		m.header.SetControllen(receiveControlSize)
+		data := r.buffers[i*bufferStride:][:m.size:m.size]
+		for ; segment > 0 && len(data) > segment; data = data[segment:] {
+			d.Data = data[:segment:segment]
+			r.received = append(r.received, d)
+		}
+		d.Data = data
+		r.received = append(r.received, d)
 	}
-	return s.received[:n], errno
-}
-
-// Send sends some datagrams from the front and returns how many. An error belongs
-// to the first.
-func (s *DatagramSocket) Send(datagrams []Datagram) (int, syscall.Errno) {
-	if errno := Fault(CallSendDatagrams); errno != 0 {
-		return 0, errno
-	}
-	count := min(len(datagrams), datagramBatch)
-	for i, d := range datagrams[:count] {
-		s.out.parts[i] = iovec(d.Data)
-		s.out.headers[i].header.Namelen = s.out.addresses[i].set(d.Peer, s.ipv6)
-	}
-	defer clear(s.out.parts[:count])
-	return result(unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&s.out.headers)), uintptr(count), SendFlags, 0, 0))
+	return r.received, errno
 }

@@ -63,10 +63,28 @@ func IsMultipath(fd int32) bool {
 }
 
 // Readable reports whether a read or an accept would not block.
-func Readable(fd int32) bool {
-	target, now := unix.PollFd{Fd: fd, Events: unix.POLLIN}, unix.Timespec{}
+func Readable(fd int32) bool { return Poll(fd, unix.POLLIN)&(unix.POLLIN|unix.POLLHUP) != 0 }
+
+// Poll returns which of the events, POLLERR and POLLHUP hold now.
+func Poll(fd int32, events int16) int16 {
+	target, now := unix.PollFd{Fd: fd, Events: events}, unix.Timespec{}
+	// A signal fails the call only if none holds.
 	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&target)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
-	return target.Revents&(unix.POLLIN|unix.POLLHUP) != 0
+	return target.Revents
+}
+
+// DiscardReports empties an IP socket's error queue, up to a bound, and reports whether it
+// held anything. Options such as IP_RECVERR and SO_TIMESTAMPING fill it. Until it is read
+// every poll ends at once, and it takes the room of input.
+func DiscardReports(fd int32) (found bool) {
+	for range 1024 {
+		var header unix.Msghdr
+		if _, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), unix.MSG_ERRQUEUE|unix.MSG_DONTWAIT); errno != 0 {
+			break
+		}
+		found = true
+	}
+	return found
 }
 
 // AcceptFrom takes one connection from a listener. It waits if that has been made blocking.
@@ -80,7 +98,7 @@ func AcceptFrom(listener int32) (fd int32, peer backend.Address, errno syscall.E
 	case *syscall.SockaddrInet4:
 		peer.IP = netip.AddrPortFrom(netip.AddrFrom4(from.Addr), uint16(from.Port))
 	case *syscall.SockaddrInet6:
-		peer.IP = netip.AddrPortFrom(zoned(from.Addr, from.ZoneId), uint16(from.Port))
+		peer.IP = netip.AddrPortFrom(zoned(listener, from.Addr, from.ZoneId), uint16(from.Port))
 	case *syscall.SockaddrUnix:
 		peer.Name = from.Name
 	}
@@ -113,7 +131,7 @@ func Connect(fd int32, to netip.AddrPort, path string) error {
 		return os.NewSyscallError("connect", unix.Connect(int(fd), &unix.SockaddrUnix{Name: path}))
 	}
 	var raw rawAddress
-	size := raw.set(to, to.Addr().Is6())
+	size := raw.set(fd, to, to.Addr().Is6())
 	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(size))
 	if errno == 0 || errno == unix.EINPROGRESS || errno == unix.EINTR {
 		return nil

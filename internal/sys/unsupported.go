@@ -13,13 +13,6 @@ import (
 // No loop starts on other systems, so nothing calls these. They let the transport
 // compile there, and are documented with their Linux counterparts.
 
-type DatagramSocket struct{}
-
-func NewDatagramSocket(int32) (*DatagramSocket, error)       { return nil, errors.ErrUnsupported }
-func (*DatagramSocket) Free() error                          { return errors.ErrUnsupported }
-func (*DatagramSocket) Receive() ([]Datagram, syscall.Errno) { return nil, syscall.ENOSYS }
-func (*DatagramSocket) Send([]Datagram) (int, syscall.Errno) { return 0, syscall.ENOSYS }
-
 func Configure(int32, bool, backend.Options) error             { return errors.ErrUnsupported }
 func NewStream(netip.AddrPort) (int32, error)                  { return -1, errors.ErrUnsupported }
 func Connect(int32, netip.AddrPort, string) error              { return errors.ErrUnsupported }
