@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"time"
 
 	"github.com/panjf2000/gnet/v2"
 	"github.com/panjf2000/gnet/v2/pkg/logging"
@@ -16,8 +17,9 @@ import (
 
 func gnetContestant() contestant.Contestant {
 	return contestant.Contestant{Name: "gnet", Kinds: contestant.Serving(startGnet,
-		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Flood, workload.Idle, workload.Memory, workload.Stream, workload.Framed,
-		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.Execute, workload.Submit, workload.Call)}
+		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Flood, workload.Idle, workload.Stream, workload.Framed,
+		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.Execute, workload.Submit, workload.Call,
+		workload.Gateway, workload.GatewaySleep, workload.DownloadPlain, workload.Busy, workload.TimerBurst)}
 }
 
 type gnetServer struct {
@@ -63,7 +65,7 @@ func (quiet) Errorf(string, ...any) {}
 func startGnet(job workload.Job) (contestant.Subject, error) {
 	reply := func(c gnet.Conn, p []byte) { _, _ = c.Write(p) }
 	post := func(c gnet.Conn, p []byte) { _ = c.AsyncWrite(p, nil) }
-	s := &gnetServer{service: contestant.NewService(job.Params, reply, post), booted: make(chan gnet.Engine), loops: make(chan gnet.EventLoop, job.Loops)}
+	s := &gnetServer{service: contestant.NewService(job, reply, post), booted: make(chan gnet.Engine), loops: make(chan gnet.EventLoop, job.Loops)}
 	network, listenAddress := job.ListenAddr()
 	size := max(job.BufferSize(), 64<<10) // no less than the default
 	go func() {
@@ -75,23 +77,27 @@ func startGnet(job workload.Job) (contestant.Subject, error) {
 		return contestant.Subject{}, err
 	}
 	subject := contestant.ListeningAt(address)
-	if job.Kind != workload.Flood && job.Conns > 0 {
+	if !job.Kind.HasTasks() && job.Conns > 0 {
 		return subject, nil
 	}
 	// Only a connection leads to its loop, and the loops take connections in turn.
-	var executors []func(func())
+	var runners []contestant.Runner
 	for range job.Loops {
 		conn, err := net.Dial(network, address.String())
 		if err != nil {
 			return subject, err
 		}
-		executors = append(executors, gnetExecutor(<-s.loops))
+		execute := gnetExecutor(<-s.loops)
+		// gnet has no timers of its own.
+		runners = append(runners, contestant.Runner{Execute: execute, Schedule: func(delay time.Duration, task func()) {
+			time.AfterFunc(delay, func() { execute(task) })
+		}})
 		_ = conn.Close()
 	}
-	if job.Kind != workload.Flood {
-		return contestant.TimeTasks(job.Params, executors[0]), nil
+	if !job.Kind.HasTasks() {
+		return contestant.TimeTasks(job.Params, runners[0].Execute), nil
 	}
-	subject.Measure = contestant.StartFlood(job.Interval, executors...)
+	subject.Measure = contestant.StartTasks(job, runners)
 	return subject, nil
 }
 

@@ -12,7 +12,7 @@ import (
 
 func nbioContestant() contestant.Contestant {
 	return contestant.Contestant{Name: "nbio", Kinds: contestant.Serving(startNbio,
-		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Idle, workload.Memory, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
+		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
 }
 
 func startNbio(job workload.Job) (contestant.Subject, error) {
@@ -23,7 +23,7 @@ func startNbio(job workload.Job) (contestant.Subject, error) {
 		ReadBufferSize: max(job.BufferSize(), nbio.DefaultReadBufferSize),
 	})
 	write := func(c *nbio.Conn, p []byte) { _, _ = c.Write(p) }
-	service := contestant.NewService(job.Params, write, write)
+	service := contestant.NewService(job, write, write)
 	engine.OnOpen(func(c *nbio.Conn) {
 		if network == "tcp" {
 			_ = c.SetNoDelay(true) // fails only if the client has gone

@@ -14,7 +14,7 @@ import (
 
 func netpollContestant() contestant.Contestant {
 	return contestant.Contestant{Name: "netpoll", Kinds: contestant.Serving(startNetpoll,
-		workload.Echo, workload.UnixEcho, workload.Churn, workload.Idle, workload.Memory, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
+		workload.Echo, workload.UnixEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
 }
 
 func startNetpoll(job workload.Job) (contestant.Subject, error) {
@@ -25,7 +25,7 @@ func startNetpoll(job workload.Job) (contestant.Subject, error) {
 	if err != nil {
 		return contestant.Subject{}, err
 	}
-	service := contestant.NewService(job.Params, netpollWrite, netpollWrite)
+	service := contestant.NewService(job, netpollWrite, netpollWrite)
 	events, err := netpoll.NewEventLoop(func(_ context.Context, c netpoll.Connection) error {
 		// A handler has its own goroutine, and waits in Peek for the rest of a message.
 		reader := c.Reader()

@@ -32,7 +32,7 @@ func nettyContestant() contestant.Contestant {
 	return contestant.Contestant{
 		Name: "netty",
 		Kinds: contestant.Serving(nil,
-			workload.Echo, workload.UDPEcho, workload.Churn, workload.Flood, workload.Memory, workload.Stream, workload.Framed, workload.Broadcast,
+			workload.Echo, workload.UDPEcho, workload.Churn, workload.Flood, workload.Stream, workload.Framed, workload.Broadcast,
 			workload.Execute, workload.Submit, workload.Call, workload.Timers, workload.TimerReset, workload.TimerLate),
 		Command: nettyCommand,
 		WarmUp:  4 * time.Second,

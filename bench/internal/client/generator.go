@@ -1,9 +1,6 @@
 package client
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"net/netip"
 	"syscall"
 	"time"
@@ -25,18 +22,24 @@ type caller struct {
 	unsent [1][]byte
 	want   []byte
 	began  time.Duration
-	turn   int // exchanges begun
+	ended  time.Duration // when the last exchange did
+	turn   int           // exchanges begun
 	tls    *tlsClient
 }
 
 // A generator is the load. A costly one would hide the differences between
 // servers, so it works on a bare backend, reads the clock once for each batch and
-// does not allocate. It never sleeps, so the server does not pay for waking it.
+// does not allocate. On a core of its own it never sleeps, so the server does not pay
+// for waking it.
 type generator struct {
 	workload.Params
+	sleeps bool
+	// The kind's traits, which each reply needs.
+	broadcasts, reconnects, beside bool
+
 	backend backend.Backend
 	deliver backend.Deliver
-	server  netip.AddrPort // for Churn
+	server  netip.AddrPort // to reconnect to
 	script  []exchange
 	side    exchange // the timed one in BesideWorker
 	callers []caller
@@ -47,7 +50,8 @@ type generator struct {
 	listeners  int // callers that the current broadcast has yet to reach
 
 	// At a fixed rate, bursts are due on a schedule that ignores the server, and
-	// latency counts from then. So a stall shows in every burst that it delayed.
+	// latency counts from then if the server kept every caller busy. So a stall shows
+	// in every burst that it delayed, and the generator's own late wakeup in none.
 	idle     fifo.Queue[*caller]
 	due, gap time.Duration
 
@@ -56,7 +60,12 @@ type generator struct {
 	latencies metric.Latencies
 }
 
-func newGenerator(p workload.Params) (*generator, error) {
+// shortestSleep is the least gap between requests that the generator sleeps through.
+// With shorter ones it would oversleep, and send in clumps that are cheap to serve.
+const shortestSleep = 500 * time.Microsecond
+
+func newGenerator(job workload.Job) (*generator, error) {
+	p := job.Params
 	b, err := uring.Config{Entries: 1024, Buffers: 1024}.New()
 	if err != nil {
 		if b, err = epoll.New(); err != nil {
@@ -65,6 +74,7 @@ func newGenerator(p workload.Params) (*generator, error) {
 	}
 	g := &generator{Params: p, backend: b, script: newScript(p), callers: make([]caller, 0, p.Conns), latencies: metric.NewLatencies()}
 	g.deliver = g.handle
+	g.broadcasts, g.reconnects, g.beside = p.Kind.Broadcasts(), p.Kind.Reconnects(), p.Kind.Beside()
 	if p.Kind == workload.BesideWorker {
 		message := append([]byte{wire.ForWorker}, wire.Payload(p.Size-1)...)
 		g.side = exchange{message, message}
@@ -72,14 +82,32 @@ func newGenerator(p workload.Params) (*generator, error) {
 	if p.Rate > 0 {
 		g.gap = max(time.Second*time.Duration(p.Depth)/time.Duration(p.Rate), 1)
 	}
-	return g, nil
+	g.sleeps = job.SharedCore && (g.gap == 0 || g.gap >= shortestSleep)
+	if p.Kind == workload.WSUpgrade {
+		g.script, err = upgradeScript(job.Server.Addr)
+	}
+	return g, err
 }
 
-// add takes over a connected descriptor.
-func (g *generator) add(fd int32, tls *tlsClient) {
+// adopt takes over a session's socket.
+func (g *generator) adopt(s *session) (err error) {
+	defer s.raw.Close()
+	if g.reconnects {
+		if g.server, err = netip.ParseAddrPort(s.raw.RemoteAddr().String()); err != nil {
+			return err
+		}
+	}
+	fd, err := system.Duplicate(s.raw.(syscall.Conn))
+	if err != nil {
+		return err
+	}
+	if s.tls != nil {
+		s.tls.Conn = nil
+	}
 	socket := backend.Socket{FD: fd, Slot: uint32(len(g.callers)), Unix: g.Kind == workload.UnixEcho}
-	g.callers = append(g.callers, caller{socket: socket, tls: tls})
+	g.callers = append(g.callers, caller{socket: socket, tls: s.tls})
 	g.backend.Start(backend.Receive, socket)
+	return nil
 }
 
 // warmUp starts the load, and runs it for d. It then gives the server a little
@@ -92,6 +120,7 @@ func (g *generator) warmUp(d time.Duration) error {
 	for i := range g.callers {
 		g.next(&g.callers[i])
 	}
+	g.fail(g.backend.Flush(g.deliver))
 	g.run(d)
 	for end := g.now + patience; g.unanswered > 0 && g.now < end && g.err == nil; {
 		g.run(step)
@@ -114,7 +143,9 @@ func (g *generator) measure(d time.Duration, pid int) (metric.Sample, error) {
 	}
 	sample := g.latencies.Sample()
 	sample.AddRate(g.replied/(len(g.script[0].reply)/g.Depth), g.now-start, cpu)
-	sample[metric.ClientBusy] = metric.Percent(g.busy, g.now-start)
+	if !g.sleeps {
+		sample[metric.ClientBusy] = metric.Percent(g.busy, g.now-start)
+	}
 	return sample, g.err
 }
 
@@ -133,7 +164,7 @@ func (g *generator) recordOverdue() {
 func (g *generator) run(d time.Duration) {
 	worked := false
 	for end := g.now + d; g.now < end && g.err == nil; {
-		outcome, err := g.backend.Wait(0)
+		outcome, err := g.backend.Wait(g.patience(end))
 		g.fail(err)
 		now := metric.Clock()
 		if worked {
@@ -144,117 +175,29 @@ func (g *generator) run(d time.Duration) {
 			g.backend.Process(g.deliver)
 		}
 		for ; g.idle.Len() > 0 && g.due <= now; g.due += g.gap {
-			g.begin(g.idle.Pop(), g.due)
+			if c := g.idle.Pop(); c.ended > g.due {
+				g.begin(c, g.due)
+			} else {
+				g.begin(c, now)
+			}
 		}
 		g.fail(g.backend.Flush(g.deliver))
 	}
+}
+
+// patience is how long a wait may last.
+func (g *generator) patience(end time.Duration) time.Duration {
+	if !g.sleeps {
+		return 0
+	}
+	if g.idle.Len() > 0 {
+		end = min(end, g.due)
+	}
+	return max(end-metric.Clock(), 0)
 }
 
 func (g *generator) fail(err error) {
 	if g.err == nil {
 		g.err = err
 	}
-}
-
-// next decides what a caller does once it has no exchange under way.
-func (g *generator) next(c *caller) {
-	switch {
-	case g.gap > 0:
-		g.idle.Push(c)
-	case g.Kind != workload.Broadcast:
-		g.begin(c, g.now)
-	default:
-		if g.listeners--; g.listeners > 0 {
-			return
-		}
-		g.listeners = len(g.callers)
-		speaker := &g.callers[0]
-		g.begin(speaker, g.now)
-		for i := 1; i < len(g.callers); i++ {
-			listener := &g.callers[i]
-			listener.want, listener.began, listener.turn = speaker.want, g.now, speaker.turn
-		}
-	}
-}
-
-func (g *generator) begin(c *caller, at time.Duration) {
-	e := &g.script[(c.turn+int(c.socket.Slot))%len(g.script)]
-	if g.Kind == workload.BesideWorker && c.socket.Slot == 0 {
-		e = &g.side
-	}
-	c.turn++
-	c.unsent[0], c.want, c.began = e.request, e.reply, at
-	if c.tls != nil {
-		var err error
-		if c.unsent[0], err = c.tls.seal(e.request); err != nil {
-			g.fail(err)
-			return
-		}
-	}
-	g.backend.Send(c.socket, c.unsent[:])
-}
-
-func (g *generator) handle(e *backend.Event) {
-	c := &g.callers[e.Slot]
-	switch {
-	case e.Op == backend.Receive && e.More:
-		g.received(c, e.Data)
-	case e.Op == backend.Send && (e.Err == 0 || e.Err == syscall.EAGAIN):
-		if c.unsent[0] = c.unsent[0][max(e.N, 0):]; len(c.unsent[0]) > 0 {
-			g.backend.Start(backend.Writable, c.socket)
-		}
-	case e.Op == backend.Writable && e.Err == 0:
-		g.backend.Send(c.socket, c.unsent[:])
-	case e.Err == syscall.ECANCELED:
-		g.reconnect(c)
-	case e.Err == 0:
-		g.fail(fmt.Errorf("connection %d: %w", e.Slot, io.ErrUnexpectedEOF))
-	default:
-		g.fail(fmt.Errorf("connection %d: %w", e.Slot, e.Err))
-	}
-}
-
-func (g *generator) received(c *caller, data []byte) {
-	var err error
-	wanted := len(c.want)
-	if c.tls != nil {
-		c.want, err = c.tls.check(c.want, data)
-	} else {
-		c.want, err = wire.Check(c.want, data)
-	}
-	g.replied += wanted - len(c.want)
-	if err == nil && len(c.want) == 0 && len(c.unsent[0]) > 0 {
-		err = errors.New("the reply ended before its request")
-	}
-	if err != nil {
-		g.fail(fmt.Errorf("connection %d: %w", c.socket.Slot, err))
-	} else if wanted > 0 && len(c.want) == 0 {
-		g.answered(c)
-	}
-}
-
-func (g *generator) answered(c *caller) {
-	if c.turn == 1 {
-		g.unanswered--
-	}
-	if c.socket.Slot == 0 || !g.Beside() {
-		g.latencies.Record(g.now - c.began)
-	}
-	if g.Kind == workload.Churn {
-		g.backend.Cancel(backend.Receive, c.socket)
-	} else {
-		g.next(c)
-	}
-}
-
-func (g *generator) reconnect(c *caller) {
-	fd, err := system.Connect(g.server)
-	if err != nil {
-		g.fail(err)
-		return
-	}
-	g.backend.Release(c.socket)
-	c.socket.FD = fd
-	g.backend.Start(backend.Receive, c.socket)
-	g.begin(c, g.now)
 }

@@ -27,8 +27,12 @@ func newScript(p workload.Params) []exchange {
 	case workload.Stream:
 		return repeated(append(wire.Payload(p.Size-1), wire.EndOfMessage), []byte{wire.EndOfMessage})
 	case workload.File:
-		return repeated([]byte{0}, wire.Payload(p.Size))
-	case workload.HTTP:
+		return repeated([]byte{wire.Download}, wire.Payload(p.Size))
+	case workload.UDPBurst:
+		return []exchange{{[]byte{0}, wire.Payload(burst)}}
+	case workload.WSEcho, workload.WSSEcho, workload.WSBroadcast:
+		return webSocketScript(p)
+	case workload.HTTP, workload.FastHTTP:
 		return repeated([]byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
 			fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", p.Size, wire.Payload(p.Size)))
 	case workload.Framed:

@@ -12,7 +12,7 @@ import (
 // A tlsClient shakes hands on a net.Conn, and from then on works in memory, so
 // that the generator can do its I/O.
 type tlsClient struct {
-	net.Conn // nil after the handshake
+	net.Conn // nil once the generator has it
 	session  *tls.Conn
 	in, out  []byte
 }
@@ -20,16 +20,15 @@ type tlsClient struct {
 // plaintext is shared by the clients, which all run on the generator's goroutine.
 var plaintext [16 << 10]byte
 
-func newTLSClient(conn net.Conn) (*tlsClient, error) {
+// handshake returns a client that goes on using conn until that field is cleared.
+func handshake(conn net.Conn) (*tlsClient, error) {
 	config, err := wire.TLSConfig()
 	if err != nil {
 		return nil, err
 	}
 	c := &tlsClient{Conn: conn}
 	c.session = tls.Client(c, config)
-	err = c.session.Handshake()
-	c.Conn = nil
-	return c, err
+	return c, c.session.Handshake()
 }
 
 func (c *tlsClient) Read(p []byte) (int, error) {

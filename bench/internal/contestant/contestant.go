@@ -3,6 +3,7 @@
 package contestant
 
 import (
+	"context"
 	"net"
 	"time"
 
@@ -15,6 +16,8 @@ type Contestant struct {
 	Name string
 	// Ours is set for fairloop, and not for the peers that it is compared with.
 	Ours bool
+	// Version, if set, says what ran, for a peer that go.mod does not pin.
+	Version func(context.Context) string
 	// Kinds has an entry for each kind of workload that it takes part in.
 	Kinds map[workload.Kind]Start
 	// Command, if set, gives a program to run in place of a Start. It prints an
@@ -25,6 +28,7 @@ type Contestant struct {
 	WarmUp time.Duration
 }
 
+// TakesPart reports whether it serves a kind of workload.
 func (c Contestant) TakesPart(kind workload.Kind) bool {
 	_, ok := c.Kinds[kind]
 	return ok

@@ -2,14 +2,12 @@ package contestant
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
 	"net/netip"
 	"os"
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/wire"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 	"github.com/fairloop/fairloop/codec"
@@ -24,7 +22,7 @@ func Fairloop(kind backend.Kind) Contestant {
 	add := func(start func(workload.Job, *loop.Group) (Subject, error), served ...workload.Kind) {
 		for _, k := range served {
 			kinds[k] = func(job workload.Job) (Subject, error) {
-				group, err := loop.NewGroup(loop.GroupConfig{Config: loop.Config{Backend: kind, IORatio: job.IORatio}, Loops: job.Loops})
+				group, err := NewGroup(kind, job)
 				if err != nil {
 					return Subject{}, err
 				}
@@ -32,14 +30,25 @@ func Fairloop(kind backend.Kind) Contestant {
 			}
 		}
 	}
-	add(serveStreams, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Memory, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.File, workload.Soak)
-	add(serveFlood, workload.Flood)
+	add(serveStreams, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed,
+		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.File, workload.Soak,
+		workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep)
+	add(serveWithTasks, workload.Flood, workload.DownloadPlain, workload.DownloadFile, workload.DownloadTLS, workload.Busy, workload.TimerBurst)
 	add(serveAdapter, workload.HTTP)
-	add(servePackets, workload.UDPEcho)
+	add(servePackets, workload.UDPEcho, workload.UDPBurst)
 	add(dialLoops, workload.Dial)
 	add(runTasks, workload.Execute, workload.Submit, workload.Call)
 	add(runTimers, workload.Timers, workload.TimerReset, workload.TimerLate)
 	return Contestant{Name: kind.String(), Ours: true, Kinds: kinds}
+}
+
+// NewGroup starts the job's loops.
+func NewGroup(kind backend.Kind, job workload.Job) (*loop.Group, error) {
+	config := loop.GroupConfig{Config: loop.Config{Backend: kind, IORatio: job.IORatio}}
+	if !job.AllCores || job.Loops != job.Procs {
+		config.Loops = job.Loops
+	}
+	return loop.NewGroup(config)
 }
 
 // TryBackend says why the named backend cannot run here.
@@ -65,17 +74,25 @@ func (h *serviceHandler) OnData(c *transport.Conn, data []byte) int { return h.s
 // write ignores the error: the connection has closed, and its client will notice.
 func write(c *transport.Conn, p []byte) { _, _ = c.Write(p) }
 
+func writeShared(c *transport.Conn, p []byte) { _ = c.WriteShared(p) }
+
 func serveStreams(job workload.Job, group *loop.Group) (subject Subject, err error) {
 	var config transport.Config
-	plain := &serviceHandler{service: NewService(job.Params, write, write)}
+	post := write
+	if job.Downloads > 0 {
+		post = writeShared
+	}
+	plain := &serviceHandler{service: NewService(job, write, post)}
 	handler := transport.Handler(plain)
 	switch job.Kind {
 	case workload.Framed:
 		framing := codec.LengthField{MaxFrame: job.Size}
 		handler = codec.NewHandler(framing, codec.HandlerFunc(func(c *transport.Conn, frame []byte) { _ = codec.Write(c, framing, frame) }))
-	case workload.TLSEcho:
+	case workload.TLSEcho, workload.DownloadTLS:
 		config.TLS, err = wire.TLSConfig()
-	case workload.File:
+	case workload.GatewayAdapter:
+		plain.service = gateway(job.Size, newUpstream(job, netconn.Dialer{Loops: group}.DialContext), write)
+	case workload.File, workload.DownloadFile:
 		plain.service, err = fileService(job)
 	case workload.Soak:
 		plain.service = soakService()
@@ -95,16 +112,17 @@ func serveAdapter(job workload.Job, group *loop.Group) (Subject, error) {
 	if err != nil {
 		return Subject{}, err
 	}
-	return serveHTTP(job, listener), nil
+	return ServeHTTP(listener, HTTPHandler(job)), nil
 }
 
 func fileService(job workload.Job) (Service[*transport.Conn], error) {
-	path, err := job.WriteFile()
+	size := fileSize(job)
+	path, err := job.WriteFile(size)
 	if err != nil {
 		return nil, err
 	}
 	file, err := os.Open(path)
-	return eachMessage(1, func(c *transport.Conn, _ []byte) { _ = c.SendFile(file, 0, int64(job.Size)) }), err
+	return downloads(write, func(c *transport.Conn) { _ = c.SendFile(file, 0, int64(size)) }), err
 }
 
 // soakService echoes from goroutines on half of the connections.
@@ -127,130 +145,33 @@ func executor(l *loop.Loop) func(func()) {
 	return func(task func()) { Must(l.Execute(task)) }
 }
 
-func serveFlood(job workload.Job, group *loop.Group) (Subject, error) {
+func serveWithTasks(job workload.Job, group *loop.Group) (Subject, error) {
 	subject, err := serveStreams(job, group)
 	if err != nil {
 		return subject, err
 	}
-	var executors []func(func())
+	var runners []Runner
 	for _, l := range group.Loops() {
-		executors = append(executors, executor(l))
+		runners = append(runners, Runner{Execute: executor(l), Schedule: func(delay time.Duration, task func()) {
+			_, err := l.Schedule(delay, task)
+			Must(err)
+		}})
 	}
-	measure, first := StartFlood(job.Interval, executors...), group.Loops()[0]
-	subject.Measure = func(d time.Duration) (metric.Sample, error) {
-		before := first.Stats()
-		sample, err := measure(d)
-		sample[metric.IOShare] = first.Stats().AchievedRatio(before)
-		return sample, err
-	}
+	subject.Measure = StartTasks(job, runners)
 	return subject, nil
 }
 
 func servePackets(job workload.Job, group *loop.Group) (Subject, error) {
-	echo := transport.PacketHandlerFunc(func(c *transport.PacketConn, data []byte, from netip.AddrPort) {
-		_ = c.WriteTo(data, from) // as if the network had lost it
-	})
-	server, err := transport.ListenPacket(group, job.ListenURL(), echo, transport.PacketConfig{})
+	type peer struct {
+		conn *transport.PacketConn
+		addr netip.AddrPort
+	}
+	send := func(to peer, p []byte) { _ = to.conn.WriteTo(p, to.addr) } // as if the network had lost it
+	service := NewService(job, send, send)
+	handler := func(c *transport.PacketConn, data []byte, from netip.AddrPort) { service(peer{c, from}, data) }
+	server, err := transport.ListenPacket(group, job.ListenURL(), transport.PacketHandlerFunc(handler), transport.PacketConfig{})
 	if err != nil {
 		return Subject{}, err
 	}
 	return ListeningAt(server.Addr()), nil
-}
-
-// A dialer makes one connection after another, each for one echo.
-type dialer struct {
-	transport.BaseHandler
-	loop    *loop.Loop
-	address string
-	message []byte
-	left    int
-	err     error // nil once this connection has had its echo
-	done    func(error)
-}
-
-var errNoEcho = errors.New("closed before the echo")
-
-func dialLoops(job workload.Job, group *loop.Group) (Subject, error) {
-	message := wire.Payload(job.Size)
-	return timeDials(job.Conns, func(done func(error)) {
-		d := &dialer{loop: group.Next(), address: job.Server.Addr, message: message, left: dialsEach, done: done}
-		d.dial()
-	}), nil
-}
-
-func (d *dialer) dial() {
-	d.err = errNoEcho
-	dialled := func(_ *transport.Conn, err error) {
-		if err != nil {
-			d.done(err)
-		}
-	}
-	dialled(nil, transport.Dial(context.Background(), d.loop, d.address, d, transport.DialConfig{}, dialled))
-}
-
-func (d *dialer) OnOpen(c *transport.Conn) { write(c, d.message) }
-
-func (d *dialer) OnData(c *transport.Conn, data []byte) int {
-	if len(data) < len(d.message) {
-		return 0
-	}
-	_, d.err = wire.Check(d.message, data)
-	c.Abort()
-	return len(data)
-}
-
-func (d *dialer) OnClose(*transport.Conn, error) {
-	if d.left--; d.left == 0 || d.err != nil {
-		d.done(d.err)
-	} else {
-		d.dial()
-	}
-}
-
-func runTasks(job workload.Job, group *loop.Group) (Subject, error) {
-	l := group.Next()
-	if job.OwnCall {
-		answer := func() (int, error) { return 1, nil }
-		return timeCalls(func() {
-			_, err := loop.Call(context.Background(), l, answer)
-			Must(err)
-		}), nil
-	}
-	return TimeTasks(job.Params, executor(l)), nil
-}
-
-func runTimers(job workload.Job, group *loop.Group) (Subject, error) {
-	l := group.Next()
-	onLoop := func(batch func()) error {
-		_, err := loop.Call(context.Background(), l, func() (struct{}, error) {
-			batch()
-			return struct{}{}, nil
-		})
-		return err
-	}
-	switch job.Kind {
-	case workload.TimerLate:
-		return timeLateness(job.Interval, func(task func()) error {
-			_, err := l.Schedule(job.Interval, task)
-			return err
-		}), nil
-	case workload.TimerReset:
-		timeouts := make([]*loop.Timeout, job.Timers)
-		return timeTimers(job.Timers, onLoop, func(i int, delay time.Duration) {
-			if timeouts[i] == nil {
-				timeouts[i] = l.NewTimeout(func() {})
-			}
-			timeouts[i].Reset(delay)
-		})
-	default:
-		timers := make([]*loop.Timer, job.Timers)
-		return timeTimers(job.Timers, onLoop, func(i int, delay time.Duration) {
-			if timers[i] != nil {
-				timers[i].Cancel()
-			}
-			var err error
-			timers[i], err = l.Schedule(delay, func() {})
-			Must(err)
-		})
-	}
 }

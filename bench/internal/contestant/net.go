@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"strconv"
 	"sync"
@@ -17,8 +18,11 @@ import (
 // Net is the standard library: a goroutine for each connection, a channel for
 // tasks, and time.AfterFunc.
 func Net() Contestant {
-	kinds := Serving(ServeNet, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Memory, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.File, workload.HTTP)
-	kinds[workload.UDPEcho], kinds[workload.Dial] = serveNetPackets, dialNet
+	kinds := Serving(ServeNet, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed,
+		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.File, workload.HTTP,
+		workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep, workload.Proxy,
+		workload.Flood, workload.DownloadPlain, workload.DownloadFile, workload.DownloadTLS, workload.Busy, workload.TimerBurst)
+	kinds[workload.UDPEcho], kinds[workload.UDPBurst], kinds[workload.Dial] = serveNetPackets, serveNetPackets, dialNet
 	for _, kind := range []workload.Kind{workload.Execute, workload.Submit, workload.Call} {
 		kinds[kind] = runChannel
 	}
@@ -28,27 +32,43 @@ func Net() Contestant {
 	return Contestant{Name: "net", Kinds: kinds}
 }
 
-func ServeNet(job workload.Job) (Subject, error) {
+// Listen listens through package net, under TLS if the job's kind has it.
+func Listen(job workload.Job) (net.Listener, error) {
 	listener, err := net.Listen(job.ListenAddr())
+	if err != nil {
+		return nil, err
+	}
+	return secured(job, listener)
+}
+
+func secured(job workload.Job, listener net.Listener) (net.Listener, error) {
+	if !job.Kind.Secure() {
+		return listener, nil
+	}
+	config, err := wire.TLSConfig()
+	return tls.NewListener(listener, config), err
+}
+
+// ServeNet serves a stream workload with a goroutine for each connection.
+func ServeNet(job workload.Job) (Subject, error) {
+	listener, err := Listen(job)
 	if err != nil {
 		return Subject{}, err
 	}
-	serve := netStream(job.Params)
+	var serve func(net.Conn)
 	switch job.Kind {
 	case workload.HTTP:
-		return serveHTTP(job, listener), nil
-	case workload.TLSEcho:
-		config, err := wire.TLSConfig()
+		return ServeHTTP(listener, HTTPHandler(job)), nil
+	case workload.Proxy:
+		serve = func(conn net.Conn) { copyBothWays(conn, job.Upstream) }
+	case workload.File, workload.DownloadFile:
+		path, err := job.WriteFile(fileSize(job))
 		if err != nil {
 			return Subject{}, err
 		}
-		listener = tls.NewListener(listener, config)
-	case workload.File:
-		path, err := job.WriteFile()
-		if err != nil {
-			return Subject{}, err
-		}
-		serve = func(conn net.Conn) { sendFiles(conn, path) }
+		serve = func(conn net.Conn) { sendFiles(job, conn, path) }
+	default:
+		serve = netStream(job)
 	}
 	go func() {
 		for {
@@ -60,7 +80,15 @@ func ServeNet(job workload.Job) (Subject, error) {
 			}()
 		}
 	}()
-	return ListeningAt(listener.Addr()), nil
+	subject := ListeningAt(listener.Addr())
+	if job.Kind.HasTasks() {
+		runners := make([]Runner, job.Loops)
+		for i := range runners {
+			runners[i] = Runner{Execute: startChannel(), Schedule: func(delay time.Duration, task func()) { time.AfterFunc(delay, task) }}
+		}
+		subject.Measure = StartTasks(job, runners)
+	}
+	return subject, nil
 }
 
 // A netConn gathers what other goroutines send while its writer is busy.
@@ -96,58 +124,93 @@ func (c *netConn) writeBatches() {
 	}
 }
 
-func netStream(p workload.Params) func(net.Conn) {
+func netStream(job workload.Job) func(net.Conn) {
 	// With one message in flight there is nothing to batch, and a direct write is faster.
-	post, batching := (*netConn).write, p.Depth > 1 && (p.Kind == workload.Workers || p.Kind == workload.Broadcast)
+	post, batching := (*netConn).write, job.Depth > 1 && job.Kind.In(workload.Workers, workload.Broadcast)
 	if batching {
 		post = (*netConn).enqueue
 	}
-	service := NewService(p, (*netConn).write, post)
+	var service Service[*netConn]
+	if job.Kind.In(workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep) {
+		// The connection has a goroutine already, so that makes the call.
+		call := newUpstream(job, new(net.Dialer).DialContext)
+		service = eachMessage(job.Size, func(c *netConn, message []byte) {
+			call(message)
+			c.write(message)
+		})
+	} else {
+		service = NewService(job, (*netConn).write, post)
+	}
 	return func(conn net.Conn) {
 		c := &netConn{Conn: conn}
 		if batching {
 			c.wake = make(chan struct{}, 1)
 			go c.writeBatches()
 		}
-		buffer, kept := make([]byte, p.BufferSize()), 0
-		for {
-			n, err := conn.Read(buffer[kept:])
-			if err != nil {
-				return
-			}
-			input := buffer[:kept+n]
-			if kept = copy(buffer, input[service(c, input):]); kept == len(buffer) {
-				buffer = append(buffer, make([]byte, kept)...)
-			}
+		c.serve(service, job.BufferSize())
+	}
+}
+
+func (c *netConn) serve(service Service[*netConn], bufferSize int) {
+	for buffer, kept := make([]byte, bufferSize), 0; ; {
+		n, err := c.Read(buffer[kept:])
+		if err != nil {
+			return
+		}
+		input := buffer[:kept+n]
+		for taken := 1; taken > 0 && len(input) > 0; input = input[taken:] {
+			taken = service(c, input)
+		}
+		if kept = copy(buffer, input); kept == len(buffer) {
+			buffer = append(buffer, make([]byte, kept)...)
 		}
 	}
 }
 
 // sendFiles opens the file for each connection, since sendfile moves its offset.
-func sendFiles(conn net.Conn, path string) {
+func sendFiles(job workload.Job, conn net.Conn, path string) {
 	file, err := os.Open(path)
 	Must(err)
 	defer file.Close()
-	size, err := file.Seek(0, io.SeekEnd)
-	for request := make([]byte, 1); err == nil; {
-		if _, err = conn.Read(request); err == nil {
-			_, err = file.Seek(0, io.SeekStart)
-		}
-		if err == nil {
-			_, err = io.CopyN(conn, file, size)
-		}
+	send := func(*netConn) {
+		_, err := file.Seek(0, io.SeekStart)
+		Must(err)
+		_, _ = io.CopyN(conn, file, int64(fileSize(job))) // the next read fails too
 	}
+	(&netConn{Conn: conn}).serve(downloads((*netConn).write, send), job.BufferSize())
 }
 
-func serveHTTP(job workload.Job, listener net.Listener) Subject {
+func fileSize(job workload.Job) int {
+	if job.Kind == workload.DownloadFile {
+		return workload.DownloadSize
+	}
+	return job.Size
+}
+
+// copyBothWays relays with io.Copy, which uses splice on Linux.
+func copyBothWays(conn net.Conn, address string) {
+	upstream, err := wire.Dial(address)
+	Must(err)
+	Must(upstream.SetDeadline(time.Time{}))
+	defer upstream.Close()
+	go func() { _, _ = io.Copy(conn, upstream) }()
+	_, _ = io.Copy(upstream, conn) // the client ends with a reset
+}
+
+// HTTPHandler answers every request with the job's payload.
+func HTTPHandler(job workload.Job) http.Handler {
 	body, length := wire.Payload(job.Size), []string{strconv.Itoa(job.Size)}
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		// The client has to know the whole response in advance.
 		header := w.Header()
 		header["Content-Length"], header["Content-Type"], header["Date"] = length, nil, nil
 		_, _ = w.Write(body)
-	})}
-	go func() { Must(server.Serve(listener)) }()
+	})
+}
+
+// ServeHTTP runs net/http on a listener.
+func ServeHTTP(listener net.Listener, handler http.Handler) Subject {
+	go func() { Must(http.Serve(listener, handler)) }()
 	return ListeningAt(listener.Addr())
 }
 
@@ -157,68 +220,16 @@ func serveNetPackets(job workload.Job) (Subject, error) {
 		return Subject{}, err
 	}
 	conn := packets.(*net.UDPConn)
+	send := func(to netip.AddrPort, p []byte) { _, _ = conn.WriteToUDPAddrPort(p, to) } // as if the network had lost it
+	service := NewService(job, send, send)
 	for range job.Loops {
 		go func() {
 			for buffer := make([]byte, workload.MaxDatagram); ; {
 				n, from, err := conn.ReadFromUDPAddrPort(buffer)
 				Must(err)
-				_, _ = conn.WriteToUDPAddrPort(buffer[:n], from) // as if the network had lost it
+				service(from, buffer[:n])
 			}
 		}()
 	}
 	return ListeningAt(conn.LocalAddr()), nil
-}
-
-func dialNet(job workload.Job) (Subject, error) {
-	message := wire.Payload(job.Size)
-	once := func() error {
-		conn, err := wire.Dial(job.Server.Addr)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		return wire.EchoOnce(conn, message)
-	}
-	return timeDials(job.Conns, func(done func(error)) {
-		go func() {
-			var err error
-			for i := 0; i < dialsEach && err == nil; i++ {
-				err = once()
-			}
-			done(err)
-		}()
-	}), nil
-}
-
-func runChannel(job workload.Job) (Subject, error) {
-	tasks := make(chan func(), queueLength)
-	go func() {
-		for task := range tasks {
-			task()
-		}
-	}()
-	return TimeTasks(job.Params, func(task func()) { tasks <- task }), nil
-}
-
-func runAfterFunc(job workload.Job) (Subject, error) {
-	if job.Kind == workload.TimerLate {
-		return timeLateness(job.Interval, func(task func()) error {
-			time.AfterFunc(job.Interval, task)
-			return nil
-		}), nil
-	}
-	timers := make([]*time.Timer, job.Timers)
-	directly := func(batch func()) error {
-		batch()
-		return nil
-	}
-	return timeTimers(job.Timers, directly, func(i int, delay time.Duration) {
-		if t := timers[i]; t != nil && job.Kind == workload.TimerReset {
-			t.Reset(delay)
-			return
-		} else if t != nil {
-			t.Stop()
-		}
-		timers[i] = time.AfterFunc(delay, func() {})
-	})
 }

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/wire"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
@@ -21,8 +19,8 @@ type Service[C comparable] func(c C, input []byte) (consumed int)
 // NewService returns the code that every contestant runs for a kind of workload.
 // reply writes from the goroutine that calls the service, and does not keep its
 // slice. post writes from any other, and may keep it.
-func NewService[C comparable](p workload.Params, reply, post func(C, []byte)) Service[C] {
-	switch p.Kind {
+func NewService[C comparable](job workload.Job, reply, post func(C, []byte)) Service[C] {
+	switch p := job.Params; p.Kind {
 	case workload.Stream:
 		return func(c C, input []byte) int {
 			if last := input[len(input)-1:]; last[0] == wire.EndOfMessage {
@@ -45,6 +43,19 @@ func NewService[C comparable](p workload.Params, reply, post func(C, []byte)) Se
 		})
 	case workload.Broadcast:
 		return startBroadcaster(p.Size, post)
+	case workload.DownloadPlain, workload.DownloadTLS, workload.TimerBurst:
+		body := wire.Payload(workload.DownloadSize)
+		return downloads(reply, func(c C) { post(c, body) })
+	case workload.Gateway, workload.GatewaySleep:
+		return gateway(p.Size, newUpstream(job, new(net.Dialer).DialContext), post)
+	case workload.UDPBurst:
+		burst := wire.Payload(p.Size * p.Depth)
+		return func(c C, input []byte) int {
+			for datagram := range slices.Chunk(burst, p.Size) {
+				reply(c, datagram)
+			}
+			return len(input)
+		}
 	default:
 		return func(c C, input []byte) int {
 			reply(c, input)
@@ -59,6 +70,18 @@ func eachMessage[C comparable](size int, handle func(C, []byte)) Service[C] {
 			handle(c, input[consumed:][:size])
 		}
 		return consumed
+	}
+}
+
+// downloads starts a download for each request, and echoes anything else.
+func downloads[C comparable](reply func(C, []byte), send func(C)) Service[C] {
+	return func(c C, input []byte) int {
+		if input[0] == wire.Download {
+			send(c)
+			return 1
+		}
+		reply(c, input)
+		return len(input)
 	}
 }
 
@@ -137,38 +160,5 @@ func startBroadcaster[C comparable](size int, post func(C, []byte)) Service[C] {
 			return 1
 		}
 		return messages(c, input)
-	}
-}
-
-// floodTasks is the backlog of Flood on each loop.
-const floodTasks = 1024
-
-// StartFlood keeps loops busy with tasks that submit themselves again, and
-// returns a Subject's Measure.
-func StartFlood(cost time.Duration, loops ...func(task func())) func(time.Duration) (metric.Sample, error) {
-	var tasks atomic.Int64
-	for _, execute := range loops {
-		var task func()
-		task = func() {
-			spin(cost)
-			tasks.Add(1)
-			execute(task)
-		}
-		for range floodTasks {
-			execute(task)
-		}
-	}
-	return func(d time.Duration) (metric.Sample, error) {
-		start, before := metric.Clock(), tasks.Load()
-		time.Sleep(d)
-		worked := time.Duration(tasks.Load()-before) * cost
-		return metric.Sample{metric.TaskShare: metric.Percent(worked, metric.Clock()-start) / float64(len(loops))}, nil
-	}
-}
-
-func spin(d time.Duration) {
-	end := metric.Clock() + d
-	for now := metric.Clock(); now < end; {
-		now = metric.Clock()
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"runtime/pprof"
 	"slices"
 	"time"
@@ -42,11 +43,15 @@ func (s Suite) runChild(encoded string, stdin io.Reader, stdout io.Writer) error
 }
 
 func (s Suite) runSubject(job workload.Job, stdin io.Reader, out *json.Encoder) (err error) {
-	i := slices.IndexFunc(s.Contestants, func(c contestant.Contestant) bool { return c.Name == job.Contestant })
-	if i < 0 || s.Contestants[i].Kinds[job.Kind] == nil {
+	all := append(slices.Clip(s.Contestants), upstream, downloader)
+	i := slices.IndexFunc(all, func(c contestant.Contestant) bool { return c.Name == job.Contestant })
+	if i < 0 || all[i].Kinds[job.Kind] == nil {
 		return fmt.Errorf("%s does not take part in %s", job.Contestant, job.Kind)
 	}
-	subject, err := s.Contestants[i].Kinds[job.Kind](job)
+	if job.Memory {
+		go keepCollecting(job.Duration / 3)
+	}
+	subject, err := all[i].Kinds[job.Kind](job)
 	if err != nil {
 		return err
 	}
@@ -88,4 +93,13 @@ func (s Suite) runSubject(job workload.Job, stdin io.Reader, out *json.Encoder) 
 		}
 	}
 	return nil
+}
+
+// keepCollecting does at once what the runtime would in some idle minutes, so that
+// resident memory shows what connections hold, and not the garbage of opening them.
+func keepCollecting(interval time.Duration) {
+	for {
+		time.Sleep(max(interval, 10*time.Millisecond))
+		debug.FreeOSMemory()
+	}
 }

@@ -33,6 +33,9 @@ type Suite struct {
 	// with the directory that jobs will have. An error leaves it out of that kind.
 	Prepare func(ctx context.Context, contestant string, kind workload.Kind, dir string) error
 
+	// EveryBackend has the portable backend take part also where it has no target.
+	EveryBackend bool
+
 	// These are the defaults of the flags.
 	Workloads string
 	Duration  time.Duration
@@ -58,7 +61,7 @@ func (s Suite) Main(ctx context.Context, args []string, stdout, stderr io.Writer
 	}
 	var results report.Report
 	if o.from != "" {
-		results, err = report.Read(o.from)
+		results, err = report.Read(splitList(o.from)...)
 	} else {
 		results, err = s.run(ctx, o, stdout, stderr)
 	}
@@ -113,7 +116,7 @@ func (s Suite) run(ctx context.Context, o options, stdout, stderr io.Writer) (re
 	if o.soakFor > 0 {
 		return report.Report{}, h.soakAll(ctx, workloads[0].Params, contestants, stdout)
 	}
-	results := report.Report{Machine: report.DescribeMachine(len(h.cpus)), Turn: o.duration, Repeats: o.repeats, Notes: notes}
+	results := report.Report{Machine: report.DescribeMachine(len(h.cpus)), Notes: append(notes, versions(ctx, contestants)...)}
 	if results.Rows, err = h.runAll(ctx, workloads, contestants); err == nil {
 		err = results.Failure()
 	}
@@ -131,7 +134,7 @@ func (s Suite) list(w io.Writer) error {
 	var text strings.Builder
 	for _, row := range workload.Catalog() {
 		if slices.ContainsFunc(s.Contestants, func(c contestant.Contestant) bool { return c.TakesPart(row.Kind) }) {
-			fmt.Fprintf(&text, "%-16s %v\n", row.Name, row.WithDefaults())
+			fmt.Fprintf(&text, "%-21s %v\n", row.Name, row.WithDefaults())
 		}
 	}
 	_, err := fmt.Fprintf(w, "%s\ncontestants: %s\n", &text, strings.Join(s.names(), ", "))

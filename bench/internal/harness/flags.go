@@ -28,12 +28,12 @@ type options struct {
 const usage = `usage: %[1]s [flags]
 
 Measures fairloop beside other servers, on loopback. Each server has a process
-and a core of its own, and so has the client, which checks every reply. The
+of its own, and so has the client, which checks the replies. The
 servers take turns, and each figure is the median of its turns.
 
   %[1]s -workload 'echo-*,udp-64'
   %[1]s -workload echo-64 -conns 256 -size 4096 -rate 50000
-  %[1]s -json > run.json; %[1]s -from run.json -markdown -svg run.svg
+  %[1]s -json > a.json; %[1]s -from a.json,b.json -markdown -svg run.svg
   %[1]s -soak 10m -conns 10000
 
 Flags:
@@ -43,7 +43,7 @@ func (s Suite) parse(args []string, stdout io.Writer) (options, error) {
 	var o options
 	f := flag.NewFlagSet(s.Name, flag.ContinueOnError)
 	f.SetOutput(io.Discard)
-	f.StringVar(&o.backend, "backend", "all", "fairloop's `backend`: all, uring or epoll")
+	f.StringVar(&o.backend, "backend", "all", "fairloop's `backend`: all, uring, epoll or portable")
 	f.StringVar(&o.workloads, "workload", s.Workloads, "workload `names`, with commas between and * for any text")
 	f.BoolVar(&o.list, "list", false, "list the workloads and contestants")
 	f.StringVar(&o.only, "only", "", "run only the contestants with these `names`, with commas between")
@@ -51,16 +51,17 @@ func (s Suite) parse(args []string, stdout io.Writer) (options, error) {
 	f.IntVar(&o.override.Size, "size", 0, "`bytes` in a message, in place of the workload's")
 	f.IntVar(&o.override.Depth, "depth", 0, "messages in flight on a connection, in place of the workload's")
 	f.IntVar(&o.override.Rate, "rate", 0, "send this many messages a second, and count latency from when each was due")
-	f.IntVar(&o.override.Loops, "loops", 0, "the server's event loops (default 1)")
-	f.IntVar(&o.override.Procs, "procs", 0, "the server's GOMAXPROCS (default one for each loop)")
-	f.IntVar(&o.override.Cores, "cores", 0, "the server's cores (default GOMAXPROCS, leaving one for the client)")
+	f.IntVar(&o.override.Timers, "timers", 0, "timers, in place of the workload's")
+	f.IntVar(&o.override.Loops, "loops", 0, "the server's event loops, in place of the workload's")
+	f.IntVar(&o.override.Procs, "procs", 0, "the server's GOMAXPROCS, in place of the workload's")
+	f.IntVar(&o.override.Cores, "cores", 0, "the server's cores, in place of the workload's")
 	f.DurationVar(&o.duration, "duration", s.Duration, "length of a turn")
 	f.IntVar(&o.repeats, "repeats", s.Repeats, "turns for each contestant")
 	f.DurationVar(&o.soakFor, "soak", 0, "check each backend for this long under churn, resets and slow readers")
 	f.BoolVar(&o.json, "json", false, "print JSON, with every turn's figures")
 	f.BoolVar(&o.markdown, "markdown", false, "print Markdown tables")
 	f.StringVar(&o.svg, "svg", "", "draw a chart in this `file`")
-	f.StringVar(&o.from, "from", "", "report on the JSON in this `file`, and measure nothing")
+	f.StringVar(&o.from, "from", "", "report on these JSON `files`, with commas between, and measure nothing; a later row replaces an earlier one")
 	f.StringVar(&o.profileDir, "cpuprofile", "", "write each Go server's CPU profile to `dir`/WORKLOAD-CONTESTANT.pprof")
 	err := f.Parse(args)
 	p := o.override
@@ -74,8 +75,8 @@ func (s Suite) parse(args []string, stdout io.Writer) (options, error) {
 		return o, UsageError{err}
 	case f.NArg() > 0:
 		return o, usageErrorf("unexpected argument %q", f.Arg(0))
-	case min(p.Conns, p.Size, p.Depth, p.Rate, p.Loops, p.Procs, p.Cores) < 0:
-		return o, usageErrorf("-conns, -size, -depth, -rate, -loops, -procs and -cores cannot be negative")
+	case min(p.Conns, p.Size, p.Depth, p.Rate, p.Timers, p.Loops, p.Procs, p.Cores) < 0:
+		return o, usageErrorf("-conns, -size, -depth, -rate, -timers, -loops, -procs and -cores cannot be negative")
 	case o.duration <= 0 || o.repeats <= 0 || o.soakFor < 0:
 		return o, usageErrorf("-duration, -repeats and -soak must be positive")
 	case o.json && o.markdown:
@@ -87,7 +88,7 @@ func (s Suite) parse(args []string, stdout io.Writer) (options, error) {
 	}
 	var kind backend.Kind
 	if kind.UnmarshalText([]byte(o.backend)) != nil || kind == backend.Auto {
-		return o, usageErrorf("unknown backend %q: use all, uring or epoll", o.backend)
+		return o, usageErrorf("unknown backend %q: use all, uring, epoll or portable", o.backend)
 	}
 	o.backend = kind.String()
 	return o, nil

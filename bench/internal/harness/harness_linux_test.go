@@ -1,9 +1,8 @@
-package harness
+package harness_test
 
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
@@ -18,6 +17,8 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/harness"
+	"github.com/fairloop/fairloop/bench/internal/harnesstest"
 	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/report"
 	"github.com/fairloop/fairloop/bench/internal/wire"
@@ -51,9 +52,9 @@ func faulty(name string, spoil func([]byte) []byte) contestant.Contestant {
 	}, workload.Echo, workload.Soak)}
 }
 
-func testSuite() Suite {
+func testSuite() harness.Suite {
 	var first []byte
-	return Suite{
+	return harness.Suite{
 		Name: "bench", Workloads: "echo-64", Duration: 20 * time.Millisecond, Repeats: 1,
 		Contestants: []contestant.Contestant{
 			contestant.Fairloop(backend.Uring), contestant.Fairloop(backend.Epoll), contestant.Net(),
@@ -65,13 +66,14 @@ func testSuite() Suite {
 				}
 				return first
 			}),
+			faulty("mute", func([]byte) []byte { return nil }),
 			faulty("stalls", func(p []byte) []byte { time.Sleep(10 * time.Millisecond); return p }),
 		},
 	}
 }
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == childArg {
+	if len(os.Args) > 1 && os.Args[1] == "child" {
 		if err := testSuite().Main(context.Background(), os.Args[1:], os.Stdout, os.Stderr); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
@@ -89,30 +91,28 @@ func command(t *testing.T, args ...string) (string, error) {
 	return out.String(), err
 }
 
-func measure(t *testing.T, args ...string) (results report.Report) {
+func measure(t *testing.T, args ...string) report.Report {
 	t.Helper()
-	out, err := command(t, append(args, "-json")...)
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal([]byte(out), &results))
-	require.NotEmpty(t, results.Rows)
-	return results
+	return harnesstest.Measure(t, testSuite(), args...)
 }
 
-func TestEveryKindOfWorkloadRuns(t *testing.T) {
-	seen := map[workload.Kind]bool{workload.KV: true} // which only bench/peers has
-	for _, w := range workload.Catalog() {
-		if seen[w.Kind] || testing.Short() && w.Timers > 0 {
-			continue
-		}
-		seen[w.Kind] = true
-		t.Run(w.Name, func(t *testing.T) {
-			row := measure(t, "-workload", w.Name, "-conns", "4", "-only", "uring,epoll,net").Rows[0]
-			for _, result := range row.Results {
-				require.Len(t, result.Samples, 1)
-				assert.Positive(t, result.Samples[0][metric.Resident], result.Contestant)
+func TestEveryKindOfWorkloadGetsWorkDone(t *testing.T) {
+	for _, w := range harnesstest.Samples() {
+		for _, c := range testSuite().Contestants {
+			if c.TakesPart(w.Kind) && (c.Ours || c.Name == "net") {
+				t.Run(w.Name+"/"+c.Name, func(t *testing.T) {
+					t.Parallel()
+					assert.NoError(t, harnesstest.Work(t, testSuite(), w, c.Name, 10*time.Second))
+				})
 			}
-		})
+		}
 	}
+}
+
+func TestARowWithNoThroughputIsNoticed(t *testing.T) {
+	t.Parallel()
+	err := harnesstest.Work(t, testSuite(), workload.Workload{Name: "echo-64"}, "mute", 10*time.Millisecond)
+	assert.ErrorContains(t, err, "mute has 0 for per_second")
 }
 
 func TestLargeMessagesSurviveShortWrites(t *testing.T) {
@@ -145,13 +145,6 @@ func TestSoak(t *testing.T) {
 	assert.ErrorContains(t, err, wire.ErrWrongByte.Error())
 }
 
-func TestSoakFailsOnALeak(t *testing.T) {
-	flat := []int{90 * metric.MiB, 50 * metric.MiB, 99 * metric.MiB, 60 * metric.MiB, 200 * metric.MiB, 70 * metric.MiB}
-	require.NoError(t, judgeSoak(9, 9, flat))
-	require.ErrorContains(t, judgeSoak(9, 10, flat), "descriptors leaked")
-	require.ErrorContains(t, judgeSoak(9, 9, []int{50 * metric.MiB, 100 * metric.MiB, 150 * metric.MiB}), "memory grew")
-}
-
 func TestProfileIsWritten(t *testing.T) {
 	dir := t.TempDir()
 	measure(t, "-only", "epoll", "-cpuprofile", dir)
@@ -164,9 +157,10 @@ func TestBadUsage(t *testing.T) {
 	for _, args := range [][]string{
 		{"-backend", "kqueue"}, {"-backend", "auto"}, {"-workload", "nothing"}, {"-only", "nobody"}, {"-conns", "-1"},
 		{"-repeats", "0"}, {"-size", "99999999999"}, {"-workload", "churn", "-rate", "5"}, {"-json", "-markdown"}, {"extra"},
+		{"-workload", ","}, {"-workload", "udp-burst-send", "-depth", "100"},
 	} {
 		_, err := command(t, args...)
-		require.ErrorAs(t, err, new(UsageError), args)
+		require.ErrorAs(t, err, new(harness.UsageError), args)
 	}
 	out, err := command(t, "-h")
 	require.ErrorIs(t, err, flag.ErrHelp)

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/bench/internal/contestant"
-	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/system"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
@@ -44,8 +43,14 @@ type process struct {
 	stderr bytes.Buffer
 }
 
-// clientCPU is the last core, which a server gets only by asking for it.
-func (h *harness) clientCPU() []int { return h.cpus[len(h.cpus)-1:] }
+// clientCPUs are those of everything but the contestant. That is the last core, unless
+// the server has been given all, as a program that shares its machine has.
+func (h *harness) clientCPUs(p workload.Params) []int {
+	if p.AllCores && p.Cores >= len(h.cpus) {
+		return h.cpus
+	}
+	return h.cpus[len(h.cpus)-1:]
+}
 
 func (h *harness) serverCPUs(p workload.Params) []int {
 	n := cmp.Or(p.Cores, min(p.Procs, len(h.cpus)-1))
@@ -65,7 +70,7 @@ func (h *harness) start(ctx context.Context, c contestant.Contestant, job worklo
 	}
 	p := &process{name: cmp.Or(c.Name, "client"), cmd: exec.CommandContext(ctx, args[0], args[1:]...)}
 	procs := job.Procs
-	if c.Name == "" {
+	if c.Name == "" || c.Name == downloader.Name {
 		procs = 1
 	}
 	p.cmd.Env = append(os.Environ(), "GOMAXPROCS="+strconv.Itoa(procs))
@@ -102,11 +107,8 @@ func (p *process) read(answer any, d time.Duration) error {
 	return nil
 }
 
-// measure adds the child's own figures to sample.
-func (p *process) measure(d time.Duration, sample *metric.Sample) error {
-	_, _ = fmt.Fprintln(p.stdin, d.Nanoseconds()) // if the child is gone, read says why
-	return p.read(sample, d)
-}
+// ask has the child take its own figures for d. If it is gone, the read of them says why.
+func (p *process) ask(d time.Duration) { _, _ = fmt.Fprintln(p.stdin, d.Nanoseconds()) }
 
 // stop ends the child and, the first time, says why if it had failed.
 func (p *process) stop() error {

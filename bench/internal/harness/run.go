@@ -21,6 +21,7 @@ import (
 // collector and compiler take nothing from the others.
 type entrant struct {
 	contestant.Contestant
+	kind    workload.Kind // the workload's, or its baseline's
 	process *process
 	result  report.Result
 }
@@ -32,19 +33,14 @@ func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format
 func (h *harness) runAll(ctx context.Context, workloads []workload.Workload, contestants []contestant.Contestant) ([]report.Row, error) {
 	var rows []report.Row
 	for i, w := range workloads {
-		var entrants []*entrant
-		for _, c := range contestants {
-			if c.TakesPart(w.Kind) && (c.Ours || h.only != "" || w.Peers == nil || slices.Contains(w.Peers, c.Name)) {
-				entrants = append(entrants, &entrant{Contestant: c, result: report.Result{Contestant: c.Name, Ours: c.Ours}})
-			}
-		}
+		entrants := h.entrants(w, contestants)
 		if len(entrants) == 0 {
 			say(h.progress, "[%d/%d] %s: no contestant takes part\n", i+1, len(workloads), w.Name)
 			continue
 		}
 		say(h.progress, "[%d/%d] %s ", i+1, len(workloads), w.Name)
 		row, err := h.runWorkload(ctx, w, entrants)
-		say(h.progress, "%s\n", row.Summary())
+		say(h.progress, " %s\n", row.Summary())
 		if err != nil {
 			return rows, err
 		}
@@ -54,29 +50,34 @@ func (h *harness) runAll(ctx context.Context, workloads []workload.Workload, con
 }
 
 func (h *harness) runWorkload(ctx context.Context, w workload.Workload, entrants []*entrant) (row report.Row, err error) {
-	job := workload.Job{Params: w.Params, Duration: max(h.duration, w.MinTurn), WarmUp: min(h.duration/4, time.Second)}
-	if w.Kind == workload.Dial {
-		target := workload.Job{Params: workload.Params{Kind: workload.Echo}.WithDefaults()}
-		server, startErr := h.start(ctx, contestant.Contestant{Name: "epoll"}, target, h.clientCPU())
+	job := workload.Job{Params: w.Params, Duration: h.duration, WarmUp: min(h.duration/4, time.Second)}
+	if h.duration == h.Duration { // a length that the user chose is kept
+		job.Duration = max(h.duration, w.MinTurn)
+	}
+	job.SharedCore = w.AllCores && w.Cores >= len(h.cpus) || w.Kind.HasUpstream() || w.Downloads > 0
+	if w.Kind.HasUpstream() {
+		echo := workload.Params{Kind: workload.Echo, Conns: w.Conns, Size: w.Size}.WithDefaults()
+		server, startErr := h.start(ctx, upstream, workload.Job{Params: echo}, h.clientCPUs(w.Params))
 		if startErr != nil {
 			return row, startErr
 		}
 		defer func() { err = errors.Join(err, server.stop()) }()
-		job.Server = server.Endpoint
+		job.Upstream = server.Addr
 	}
 	for round := range h.repeats {
 		for i := range entrants {
 			// Rotating the order spreads any drift of the machine evenly.
 			if e := entrants[(i+round)%len(entrants)]; e.result.Error == "" && ctx.Err() == nil {
 				if h.profileDir != "" {
-					job.Profile = filepath.Join(h.profileDir, w.Name+"-"+e.Name+".pprof")
+					job.Profile = filepath.Join(h.profileDir, w.Name+"-"+e.result.Contestant+".pprof")
 				}
+				job.Kind = e.kind
 				e.result.Fail(h.takeTurn(ctx, e, job))
 				say(h.progress, ".")
 			}
 		}
 	}
-	row.Workload = w
+	row.Workload, row.Turn, row.Repeats = w, job.Duration, h.repeats
 	for _, e := range entrants {
 		e.result.Fail(e.process.stop())
 		row.Results = append(row.Results, e.result)
@@ -89,7 +90,7 @@ func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (e
 		if e.process, err = h.start(ctx, e.Contestant, job, h.serverCPUs(job.Params)); err != nil {
 			return err
 		}
-		if e.WarmUp > 0 && job.Kind != workload.Memory {
+		if e.WarmUp > 0 && !job.SingleUse() {
 			warmUp := job
 			warmUp.Duration = e.WarmUp
 			_, err = h.sample(ctx, e.process, warmUp)
@@ -103,8 +104,7 @@ func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (e
 	}
 	if err == nil {
 		e.result.Samples = append(e.result.Samples, sample)
-		// A process that has held the connections once has the memory for them.
-		if job.Kind != workload.Memory {
+		if !job.SingleUse() {
 			return system.Suspend(e.process.cmd.Process)
 		}
 	}
@@ -115,7 +115,8 @@ func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (e
 
 func (h *harness) sample(ctx context.Context, subject *process, job workload.Job) (sample metric.Sample, err error) {
 	if subject.Addr == "" {
-		err = subject.measure(job.Duration, &sample)
+		subject.ask(job.Duration)
+		err = subject.read(&sample, job.Duration)
 	} else {
 		sample, err = h.load(ctx, subject, job)
 	}
@@ -127,15 +128,28 @@ func (h *harness) sample(ctx context.Context, subject *process, job workload.Job
 	return sample, err
 }
 
+// load runs a client against a server, and gathers the figures of all who have some.
 func (h *harness) load(ctx context.Context, server *process, job workload.Job) (sample metric.Sample, err error) {
-	job.Server = server.Endpoint
-	client, err := h.start(ctx, contestant.Contestant{}, job, h.clientCPU())
+	job.Server, job.Profile = server.Endpoint, ""
+	cpus, measuring := h.clientCPUs(job.Params), []*process{server}
+	if job.Downloads > 0 {
+		downloads, startErr := h.start(ctx, downloader, job, cpus)
+		if startErr != nil {
+			return nil, startErr
+		}
+		defer func() { err = errors.Join(err, downloads.stop()) }()
+		measuring = append(measuring, downloads)
+	}
+	client, err := h.start(ctx, contestant.Contestant{}, job, cpus)
 	if err != nil {
 		return nil, err
 	}
-	if server.Measures {
-		// The server starts a little later, and must end while it still has load.
-		err = server.measure(job.Duration*3/4, &sample)
+	measuring = slices.DeleteFunc(measuring, func(p *process) bool { return !p.Measures })
+	for _, p := range measuring {
+		p.ask(job.Duration * 3 / 4) // they start a little later, and must end while there is load
+	}
+	for _, p := range measuring {
+		err = errors.Join(err, p.read(&sample, job.Duration))
 	}
 	err = errors.Join(err, client.read(&sample, job.Duration), client.stop())
 	return sample, err

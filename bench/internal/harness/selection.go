@@ -9,11 +9,22 @@ import (
 	"strings"
 
 	"github.com/fairloop/fairloop/bench/internal/contestant"
+	"github.com/fairloop/fairloop/bench/internal/report"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
+// splitList reads a list with commas between its items, and perhaps spaces.
+func splitList(list string) (items []string) {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
 func (o options) selectWorkloads() ([]workload.Workload, error) {
-	all, patterns := workload.Catalog(), strings.Split(o.workloads, ",")
+	all, patterns := workload.Catalog(), splitList(o.workloads)
 	if o.soakFor > 0 {
 		all, patterns = []workload.Workload{{Name: "soak", Params: workload.Params{Kind: workload.Soak, Conns: 1000}}}, []string{"soak"}
 	}
@@ -36,12 +47,15 @@ func (o options) selectWorkloads() ([]workload.Workload, error) {
 			return nil, usageErrorf("unknown workload %q: -list shows them", pattern)
 		}
 	}
+	if len(selected) == 0 {
+		return nil, usageErrorf("-workload names none: -list shows them")
+	}
 	return selected, nil
 }
 
 // selectContestants also returns a note on each that cannot run here.
 func (h *harness) selectContestants(ctx context.Context, workloads []workload.Workload) (selected []contestant.Contestant, notes []string, err error) {
-	only := strings.FieldsFunc(h.only, func(r rune) bool { return r == ',' })
+	only := splitList(h.only)
 	for _, name := range only {
 		if !slices.Contains(h.names(), name) {
 			return nil, nil, usageErrorf("unknown contestant %q: use %s", name, strings.Join(h.names(), ", "))
@@ -90,4 +104,46 @@ func (h *harness) prepare(ctx context.Context, c contestant.Contestant, kind wor
 		return nil
 	}
 	return h.Prepare(ctx, c.Name, kind, h.dir)
+}
+
+// versions has a note on each contestant that go.mod does not pin.
+func versions(ctx context.Context, contestants []contestant.Contestant) (notes []string) {
+	for _, c := range contestants {
+		if c.Version != nil {
+			notes = append(notes, fmt.Sprintf("%s is %s.", c.Name, c.Version(ctx)))
+		}
+	}
+	return notes
+}
+
+// entrants returns who takes part in a workload.
+func (h *harness) entrants(w workload.Workload, contestants []contestant.Contestant) (entrants []*entrant) {
+	for _, c := range contestants {
+		if !c.TakesPart(w.Kind) || !h.invited(w, c, contestants) {
+			continue
+		}
+		entrants = append(entrants, &entrant{Contestant: c, kind: w.Kind, result: report.Result{Contestant: c.Name, Ours: c.Ours}})
+		if c.Ours && w.Baseline.Name != "" {
+			result := report.Result{Contestant: report.BaselineName(c.Name, w.Baseline.Name), Baseline: true}
+			entrants = append(entrants, &entrant{Contestant: c, kind: w.Baseline.Kind, result: result})
+		}
+	}
+	return entrants
+}
+
+// invited keeps a run short: unless it is asked for by name, a peer takes part only
+// where the workload lists it, and the portable backend where it has a target or is
+// all that the system has.
+func (h *harness) invited(w workload.Workload, c contestant.Contestant, all []contestant.Contestant) bool {
+	switch {
+	case h.only != "":
+		return true
+	case !c.Ours:
+		return w.Peers == nil || slices.Contains(w.Peers, c.Name)
+	case c.Name != "portable" || h.EveryBackend:
+		return true
+	default:
+		return slices.ContainsFunc(w.Targets, func(t workload.Target) bool { return t.Backend == c.Name }) ||
+			!slices.ContainsFunc(all, func(other contestant.Contestant) bool { return other.Ours && other.Name != c.Name })
+	}
 }

@@ -48,7 +48,7 @@ func (h *harness) soakOne(ctx context.Context, c contestant.Contestant, job work
 		return err
 	}
 	job.Server = server.Endpoint
-	load, err := h.start(ctx, contestant.Contestant{}, job, h.clientCPU())
+	load, err := h.start(ctx, contestant.Contestant{}, job, h.clientCPUs(job.Params))
 	if err != nil {
 		return err
 	}

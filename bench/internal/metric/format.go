@@ -5,6 +5,7 @@ import (
 	"strconv"
 )
 
+// Sizes in bytes.
 const (
 	KiB = 1 << 10
 	MiB = 1 << 20
@@ -26,6 +27,7 @@ func FormatValue(v float64) string {
 	}
 }
 
+// FormatCount puts commas between the thousands.
 func FormatCount(n int) string {
 	digits := strconv.Itoa(n)
 	for i := len(digits) - 3; i > 0; i -= 3 {
@@ -34,6 +36,7 @@ func FormatCount(n int) string {
 	return digits
 }
 
+// FormatSize uses the largest unit that divides n.
 func FormatSize(n int) string {
 	switch {
 	case n%MiB == 0:

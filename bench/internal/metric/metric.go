@@ -22,8 +22,9 @@ const (
 	Resident     Metric = "resident_mib"
 	BytesPerConn Metric = "bytes_per_conn"
 	AllocsPerOp  Metric = "allocs_per_op"
-	IOShare      Metric = "io_share_percent"    // of I/O and task time, by the loop's account
-	TaskShare    Metric = "task_share_percent"  // of the wall clock, by counting tasks
+	TaskShare    Metric = "task_share_percent"   // the tasks' work, of the server's CPU time
+	ToGoroutine  Metric = "to_goroutine_percent" // the work of a loop's tasks, of a busy goroutine's
+	Downloaded   Metric = "downloaded_mib_per_second"
 	ClientBusy   Metric = "client_busy_percent" // the time in which polls found work
 )
 
@@ -31,22 +32,31 @@ const (
 type Sample map[Metric]float64
 
 var (
-	Columns  = []Metric{PerSecond, CPUPerOp, CPUPercent, P50, P99, P999, Resident, BytesPerConn, AllocsPerOp, IOShare, TaskShare, ClientBusy}
+	// Columns is the order of the metrics in a table.
+	Columns = []Metric{PerSecond, CPUPerOp, CPUPercent, P50, P99, P999, Resident, BytesPerConn, AllocsPerOp, TaskShare, ToGoroutine, Downloaded, ClientBusy}
+	// Headings name them there.
 	Headings = map[Metric]string{
 		PerSecond: "per second", CPUPerOp: "CPU µs each", CPUPercent: "CPU %",
 		P50: "p50 µs", P99: "p99 µs", P999: "p99.9 µs",
 		Resident: "RSS MiB", BytesPerConn: "B per conn", AllocsPerOp: "allocs each",
-		IOShare: "I/O %", TaskShare: "task %", ClientBusy: "client %",
+		TaskShare: "task %", ToGoroutine: "% of a goroutine", Downloaded: "MiB/s down", ClientBusy: "client %",
 	}
 )
+
+// Ranks reports whether one value is better than another. A share is not: it should
+// be near its setting.
+func (m Metric) Ranks() bool { return m != TaskShare && m != ToGoroutine }
+
+// MoreIsBetter reports whether the metric is a rate, and not a cost.
+func (m Metric) MoreIsBetter() bool { return m == PerSecond || m == Downloaded }
 
 // Ratio compares two values so that above one, ours is the better. It is not a
 // number unless both are positive.
 func (m Metric) Ratio(ours, theirs float64) float64 {
 	switch {
-	case ours <= 0 || theirs <= 0:
+	case ours <= 0 || theirs <= 0 || !m.Ranks():
 		return math.NaN()
-	case m == PerSecond:
+	case m.MoreIsBetter():
 		return ours / theirs
 	default:
 		return theirs / ours
@@ -62,20 +72,25 @@ func (s Sample) AddRate(ops int, elapsed, cpu time.Duration) {
 	}
 }
 
+// Percent returns part as a percentage of whole.
 func Percent(part, whole time.Duration) float64 {
 	return 100 * float64(part) / float64(max(whole, 1))
 }
 
 const maxLatency = time.Minute
 
+// Latencies is a histogram of delays.
 type Latencies struct{ histogram *hdrhistogram.Histogram }
 
+// NewLatencies returns an empty one.
 func NewLatencies() Latencies { return Latencies{hdrhistogram.New(1, int64(maxLatency), 3)} }
 
+// Record adds a delay, and does not allocate.
 func (l Latencies) Record(d time.Duration) {
 	_ = l.histogram.RecordValue(int64(min(max(d, 1), maxLatency))) // fails only out of range
 }
 
+// Sample returns the percentiles, if anything was recorded.
 func (l Latencies) Sample() Sample {
 	s := Sample{}
 	if l.histogram.TotalCount() > 0 {

@@ -18,9 +18,12 @@ import (
 )
 
 var (
-	chartFont  = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
-	peerColor  = color.RGBA{R: 0xb0, G: 0xb5, B: 0xbb, A: 0xff}
-	ourColors  = map[string]color.Color{"uring": color.RGBA{G: 0x62, B: 0xa8, A: 0xff}, "epoll": color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff}}
+	chartFont = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
+	peerColor = color.RGBA{R: 0xb0, G: 0xb5, B: 0xbb, A: 0xff}
+	ourColors = map[string]color.Color{
+		"uring": color.RGBA{G: 0x62, B: 0xa8, A: 0xff}, "epoll": color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff},
+		"portable": color.RGBA{G: 0x9e, B: 0x73, A: 0xff},
+	}
 	chartGap   = vg.Points(14)
 	panelWidth = vg.Points(330)
 	barPitch   = vg.Points(16)
@@ -72,10 +75,9 @@ func (r Report) Draw(path string) error {
 func (r Row) plot() (*plot.Plot, error) {
 	p := plot.New()
 	hint := ", less is better"
-	switch r.Metric {
-	case metric.PerSecond:
+	if r.Metric.MoreIsBetter() {
 		hint = ", more is better"
-	case metric.IOShare:
+	} else if !r.Metric.Ranks() {
 		hint = ""
 	}
 	p.Title.Text, p.Title.Padding = r.Name+": "+metric.Headings[r.Metric]+hint+"\n"+r.String(), barPitch/3

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -19,50 +18,74 @@ import (
 
 // A Report is a whole run, as -json writes it and -from reads it.
 type Report struct {
-	Machine string        `json:"machine"`
-	Turn    time.Duration `json:"turn_ns"`
-	Repeats int           `json:"repeats"`
-	Notes   []string      `json:"notes,omitempty"`
-	Rows    []Row         `json:"rows"`
+	Machine string   `json:"machine"`
+	Notes   []string `json:"notes,omitempty"`
+	Rows    []Row    `json:"rows"`
 }
 
 // A Row is a workload and its results.
 type Row struct {
 	workload.Workload
-	Results []Result `json:"results"`
+	Turn    time.Duration `json:"turn_ns"`
+	Repeats int           `json:"repeats"`
+	Results []Result      `json:"results"`
 }
 
-// A Result is one contestant's turns in one workload.
-type Result struct {
-	Contestant string          `json:"contestant"`
-	Ours       bool            `json:"ours,omitempty"`
-	Samples    []metric.Sample `json:"samples"`
-	Error      string          `json:"error,omitempty"`
+// Read merges saved runs, in the order of the catalog. A row replaces an earlier one
+// of its name whole, so that each comparison stays within one run.
+func Read(paths ...string) (merged Report, err error) {
+	for _, path := range paths {
+		r, err := readOne(path)
+		if err != nil {
+			return Report{}, err
+		}
+		if merged.Machine = cmp.Or(merged.Machine, r.Machine); r.Machine != merged.Machine {
+			return Report{}, fmt.Errorf("%s is from %q, and %s from %q", paths[0], merged.Machine, path, r.Machine)
+		}
+		merged.Rows = append(slices.DeleteFunc(merged.Rows, func(old Row) bool {
+			return slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Name == old.Name })
+		}), r.Rows...)
+		merged.Notes = append(merged.Notes, r.Notes...)
+	}
+	if len(merged.Rows) == 0 {
+		return merged, errors.New("no file is named")
+	}
+	slices.Sort(merged.Notes)
+	merged.Notes = slices.Compact(merged.Notes)
+	place := map[string]int{}
+	for i, w := range workload.Catalog() {
+		place[w.Name], place[w.Name+workload.CustomSuffix] = i, i
+	}
+	slices.SortStableFunc(merged.Rows, func(a, b Row) int { return place[a.Name] - place[b.Name] })
+	return merged, nil
 }
 
-func Read(path string) (r Report, err error) {
+func readOne(path string) (r Report, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return r, err
 	}
 	if err := json.Unmarshal(data, &r); err != nil {
-		return Report{}, fmt.Errorf("%s: %w", path, err)
+		return r, fmt.Errorf("%s: %w", path, err)
 	}
-	if len(r.Rows) == 0 {
-		return r, fmt.Errorf("%s has no results", path)
+	if len(r.Rows) == 0 || slices.ContainsFunc(r.Rows, func(row Row) bool { return len(row.Results) == 0 }) {
+		return r, fmt.Errorf("%s has no results, or a row without any", path)
 	}
 	return r, nil
 }
 
+// DescribeMachine names the processor, the system and the version of Go.
 func DescribeMachine(cores int) string {
-	// Either file may be hidden, and then its part is empty.
+	// Either file may be missing, and then its part is empty.
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
 	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	_, model, _ := strings.Cut(string(cpuinfo), "model name\t: ")
 	model, _, _ = strings.Cut(model, "\n")
-	return fmt.Sprintf("%s, %d cores, Linux %s, %s", cmp.Or(model, runtime.GOARCH), cores, strings.TrimSpace(string(release)), runtime.Version())
+	kernel := strings.TrimSpace(runtime.GOOS + " " + string(release))
+	return fmt.Sprintf("%s, %d cores, %s, %s", cmp.Or(model, runtime.GOARCH), cores, kernel, runtime.Version())
 }
 
+// Failure joins the errors of the contestants.
 func (r Report) Failure() error {
 	var failures []error
 	for _, row := range r.Rows {
@@ -75,56 +98,18 @@ func (r Report) Failure() error {
 	return errors.Join(failures...)
 }
 
-// Fail drops the figures too: those of a server that went wrong do not count.
-func (r *Result) Fail(err error) {
-	if err != nil {
-		r.Error, r.Samples = err.Error(), nil
-	}
-}
+// BaselineName is what a backend is called where it runs a workload's baseline.
+func BaselineName(backend, baseline string) string { return backend + "-" + baseline }
 
-func (r Result) sorted(m metric.Metric) (values []float64) {
-	for _, sample := range r.Samples {
-		if value, ok := sample[m]; ok {
-			values = append(values, value)
-		}
-	}
-	slices.Sort(values)
-	return values
-}
-
-// Median is not a number if no turn has the metric.
-func (r Result) Median(m metric.Metric) float64 {
-	values := r.sorted(m)
-	if len(values) == 0 {
-		return math.NaN()
-	}
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
-}
-
-// spread is half the range of the turns, as a percentage of their median.
-func (r Result) spread(m metric.Metric) float64 {
-	values := r.sorted(m)
-	if len(values) < 2 {
-		return math.NaN()
-	}
-	return 50 * (values[len(values)-1] - values[0]) / math.Abs(r.Median(m))
-}
-
-// clientBound reports that the client had next to no time to spare, or much less
-// than the server, so that the server may be able to do more than its rate shows.
-func (r Result) clientBound() bool {
-	busy := r.Median(metric.ClientBusy)
-	return busy >= 98 || busy >= 85 && r.Median(metric.CPUPercent) < 90
-}
-
-// rival returns the named contestant, or without a name, the peer that is best in m.
-func (r Row) rival(name string, m metric.Metric) (best Result) {
+// rival returns who is best in m among the named contestants and backend's baselines,
+// or without names, among the peers. Where m does not rank, it is the first of them.
+func (r Row) rival(backend string, names []string, m metric.Metric) (best Result) {
 	for _, result := range r.Results {
-		if result.Contestant == name {
-			return result
-		}
-		value := result.Median(m)
-		if name == "" && !result.Ours && value > 0 && (best.Contestant == "" || m.Ratio(value, best.Median(m)) > 1) {
+		named := slices.ContainsFunc(names, func(name string) bool {
+			return result.Contestant == name || result.Contestant == BaselineName(backend, name)
+		})
+		eligible, value := named || len(names) == 0 && result.isPeer(), result.Median(m)
+		if eligible && value > 0 && (best.Contestant == "" || m.Ratio(value, best.Median(m)) > 1) {
 			best = result
 		}
 	}
@@ -133,9 +118,16 @@ func (r Row) rival(name string, m metric.Metric) (best Result) {
 
 // Summary gives each contestant's main figure on one line.
 func (r Row) Summary() string {
-	var line strings.Builder
+	return r.figures(r.Metric, func(Result) bool { return true }) + " " + metric.Headings[r.Metric]
+}
+
+// figures lists the chosen contestants, each with its median.
+func (r Row) figures(m metric.Metric, chosen func(Result) bool) string {
+	var parts []string
 	for _, result := range r.Results {
-		fmt.Fprintf(&line, " %s %s,", result.Contestant, cell(result.Median(r.Metric), ""))
+		if chosen(result) {
+			parts = append(parts, result.Contestant+" "+cell(result.Median(m), ""))
+		}
 	}
-	return strings.TrimSuffix(line.String(), ",") + " " + metric.Headings[r.Metric]
+	return strings.Join(parts, ", ")
 }

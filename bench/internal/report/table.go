@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -10,55 +9,73 @@ import (
 	"unicode/utf8"
 
 	"github.com/fairloop/fairloop/bench/internal/metric"
-	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
 // A table is a heading row and then the others.
 type table [][]string
 
+const (
+	none = "-"
+	// bold surrounds text that Markdown is to stress. It stands in for the asterisks
+	// until the text's own have been escaped.
+	bold = "\x00"
+)
+
 func cell(value float64, unit string) string {
 	if math.IsNaN(value) || math.IsInf(value, 0) {
-		return "-"
+		return none
 	}
 	return metric.FormatValue(value) + unit
 }
 
+// Write prints every figure of each row, and the targets under the questions that
+// they answer. Markdown has the targets first, and text has them last, where a
+// terminal leaves them in view.
 func (r Report) Write(w io.Writer, markdown bool) error {
-	var out strings.Builder
-	title := "\n%s\n"
+	heading, missed := "\n%s\n", `"(missed)"`
 	if markdown {
-		title = "\n### %s\n\n"
+		heading, missed = "\n### %s\n\n", "Bold"
 	}
-	fmt.Fprintf(&out, "%s. Medians of %d turns of %v.\n", r.Machine, r.Repeats, r.Turn)
-	targets := table{{"workload", "measure", "against", "its figure", "target", "uring", "epoll"}}
-	notes, clientBound := slices.Clone(r.Notes), false
+	var details, summary strings.Builder
 	for _, row := range r.Rows {
-		fmt.Fprintf(&out, title, row.Name+": "+row.String())
-		row.table().write(&out, markdown)
-		targets = append(targets, row.verdicts()...)
-		clientBound = clientBound || slices.ContainsFunc(row.Results, Result.clientBound)
+		fmt.Fprintf(&details, heading, escape(fmt.Sprintf("%s: %v; %d turns of %v", row.Name, row.Params, row.Repeats, row.Turn), markdown))
+		row.table().write(&details, 1, markdown)
 	}
-	// A run of one or two workloads needs no summary.
-	if len(r.Rows) > 2 {
-		fmt.Fprintf(&out, title, "Targets")
-		targets.write(&out, markdown)
+	for rows := r.Rows; len(rows) > 0; {
+		n := slices.IndexFunc(rows, func(row Row) bool { return row.Question != rows[0].Question })
+		if n < 0 {
+			n = len(rows)
+		}
+		fmt.Fprintf(&summary, heading, escape(rows[0].Question, markdown))
+		t := verdicts(rows[:n], markdown)
+		t.write(&summary, slices.Index(t[0], "target"), markdown)
+		rows = rows[n:]
 	}
-	notes = append(notes, "A ratio above 1 is better than the peer, also where less is better.")
-	if clientBound {
+	notes := append(slices.Clone(r.Notes),
+		"Each figure is the median of a contestant's turns.",
+		"A ratio is to the best of those whom the line names, and above 1 is always better.",
+		"A tie is a difference within the noise of the turns. "+missed+" marks a figure that misses its target.")
+	if slices.ContainsFunc(r.Rows, func(row Row) bool { return slices.ContainsFunc(row.Results, Result.clientBound) }) {
 		notes = append(notes, "An asterisk means that the client was the bottleneck, so the server may be faster than it shows.")
 	}
 	if err := r.Failure(); err != nil {
 		notes = append(notes, err.Error())
 	}
-	_, err := fmt.Fprintf(w, "%s\n%s\n", &out, strings.Join(notes, "\n"))
+	format := "%[1]s\n%[3]s%[2]s\n%[4]s\n"
+	if markdown {
+		format = "%[1]s\n%[2]s\n%[4]s\n\n## Every figure\n%[3]s"
+	}
+	_, err := fmt.Fprintf(w, format, escape(r.Machine, markdown), &summary, &details, escape(strings.Join(notes, "\n"), markdown))
 	return err
 }
 
-func (r Result) mark() string {
-	if r.clientBound() {
-		return "*"
+var markdownEscaper = strings.NewReplacer(bold, "**", `\`, `\\`, "*", `\*`, "|", `\|`, "<", `\<`, "[", `\[`, "`", "\\`")
+
+func escape(text string, markdown bool) string {
+	if markdown {
+		return markdownEscaper.Replace(text)
 	}
-	return ""
+	return text
 }
 
 func (r Row) table() table {
@@ -68,7 +85,7 @@ func (r Row) table() table {
 		for _, result := range r.Results {
 			column = append(column, value(result))
 		}
-		if slices.ContainsFunc(column[1:], func(text string) bool { return text != "-" }) {
+		if slices.ContainsFunc(column[1:], func(text string) bool { return text != none }) {
 			for i, text := range column {
 				t[i] = append(t[i], text)
 			}
@@ -80,9 +97,9 @@ func (r Row) table() table {
 		if spread := result.spread(r.Metric); spread < math.Inf(1) {
 			return fmt.Sprintf("±%.0f%%", spread)
 		}
-		return "-"
+		return none
 	})
-	best := r.rival("", r.Metric)
+	best := r.rival("", nil, r.Metric)
 	add("to "+best.Contestant, func(result Result) string {
 		return cell(r.Metric.Ratio(result.Median(r.Metric), best.Median(r.Metric)), "x")
 	})
@@ -94,51 +111,8 @@ func (r Row) table() table {
 	return t
 }
 
-// verdicts has a line for each target. Those that differ only in their backend
-// share one.
-func (r Row) verdicts() (lines table) {
-	targets := r.Targets
-	if len(targets) == 0 {
-		targets = []workload.Target{{Ratio: math.NaN()}}
-	}
-	const goalColumn, firstBackend = 4, 5
-	for _, target := range targets {
-		m := cmp.Or(target.Metric, r.Metric)
-		rival := r.rival(target.Peer, m)
-		line := []string{r.Name, metric.Headings[m], cmp.Or(rival.Contestant, "-"), cell(rival.Median(m), ""), cell(target.Ratio, "x"), "-", "-"}
-		if target.Ratio == 0 {
-			line[2], line[3], line[goalColumn] = "-", "-", fmt.Sprintf("%g to %g", target.Min, target.Max)
-		}
-		if last := len(lines) - 1; last >= 0 && target.Backend != "" && target.Peer == "" {
-			lines[last][goalColumn] += ", " + line[goalColumn]
-			line = lines[last]
-		} else {
-			lines = append(lines, line)
-		}
-		for i, name := range []string{"uring", "epoll"} {
-			if target.Backend == "" || target.Backend == name {
-				line[firstBackend+i] = verdict(target, m, r.rival(name, m), rival)
-			}
-		}
-	}
-	return lines
-}
-
-func verdict(t workload.Target, m metric.Metric, ours, rival Result) string {
-	value := ours.Median(m)
-	text, missed := cell(value, ""), value < t.Min || value > t.Max
-	if t.Ratio != 0 {
-		ratio := m.Ratio(value, rival.Median(m))
-		text, missed = cell(ratio, "x"+ours.mark()), ratio < t.Ratio
-	}
-	if missed {
-		return "(missed) " + text
-	}
-	return text
-}
-
-// write aligns the first column left and the others right.
-func (t table) write(out *strings.Builder, markdown bool) {
+// write aligns the first columns, which hold words, left, and the others right.
+func (t table) write(out *strings.Builder, words int, markdown bool) {
 	widths := make([]int, len(t[0]))
 	for _, line := range t {
 		for i, text := range line {
@@ -146,19 +120,21 @@ func (t table) write(out *strings.Builder, markdown bool) {
 		}
 	}
 	for n, line := range t {
-		if markdown {
-			fmt.Fprintf(out, "| %s |\n", strings.ReplaceAll(strings.Join(line, " | "), "*", `\*`))
-			if n == 0 {
-				fmt.Fprintf(out, "| --- |%s\n", strings.Repeat(" ---: |", len(line)-1))
-			}
-			continue
-		}
 		for i, text := range line {
-			if i == 0 {
+			switch {
+			case markdown:
+				fmt.Fprintf(out, "| %s ", escape(text, true))
+			case i < words:
 				fmt.Fprintf(out, "  %-*s", widths[i], text)
-			} else {
+			default:
 				fmt.Fprintf(out, "  %*s", widths[i], text)
 			}
+		}
+		if markdown && n == 0 {
+			fmt.Fprintf(out, "|\n%s%s", strings.Repeat("| --- ", words), strings.Repeat("| ---: ", max(len(line)-words, 0)))
+		}
+		if markdown {
+			out.WriteByte('|')
 		}
 		out.WriteByte('\n')
 	}

@@ -1,8 +1,11 @@
 package system
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -98,4 +101,41 @@ func ResidentBytes(pid int) (int, error) {
 func Descriptors(pid int) (int, error) {
 	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 	return len(entries), err
+}
+
+// Duplicate returns another descriptor for a socket, which Go's poller does not watch.
+func Duplicate(conn syscall.Conn) (int32, error) {
+	var fd int
+	err := control(conn, func(original int) (err error) {
+		fd, err = unix.FcntlInt(uintptr(original), unix.F_DUPFD_CLOEXEC, 0)
+		return os.NewSyscallError("fcntl", err)
+	})
+	return int32(fd), err
+}
+
+func control(conn syscall.Conn, call func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var callErr error
+	err = raw.Control(func(fd uintptr) { callErr = call(int(fd)) })
+	return errors.Join(err, callErr)
+}
+
+// Discard waits for input on a TCP connection, and drops up to len(scratch) bytes of
+// it in the kernel, without a copy.
+func Discard(conn *net.TCPConn, scratch []byte) (n int, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	waitErr := raw.Read(func(fd uintptr) bool {
+		n, _, err = unix.Recvfrom(int(fd), scratch, unix.MSG_TRUNC)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = cmp.Or(waitErr, err); n == 0 && err == nil {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }

@@ -5,9 +5,11 @@ package system
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
+	"syscall"
 	"time"
 )
 
@@ -26,3 +28,8 @@ func CPUTime(int) time.Duration { return 0 }
 
 func ResidentBytes(int) (int, error) { return 0, errNotLinux }
 func Descriptors(int) (int, error)   { return 0, errNotLinux }
+
+func Duplicate(syscall.Conn) (int32, error) { return 0, errNotLinux }
+
+// Discard waits for input, and drops it.
+func Discard(conn *net.TCPConn, scratch []byte) (int, error) { return conn.Read(scratch) }

@@ -21,11 +21,14 @@ const (
 	ForWorker                  // starts the message that BesideWorker times
 	JoinFirst                  // starts a new Broadcast audience
 	Join                       // joins it
+	Download                   // asks for a download
+	StartTLS                   // asks for TLS, and agrees to it
 )
 
 // FrameHeader is the length of the length that starts a frame.
 const FrameHeader = 4
 
+// ErrWrongByte is the cause of a failed Check.
 var ErrWrongByte = errors.New("wrong reply")
 
 // Payload returns bytes that are random, but the same in every process.
@@ -70,13 +73,15 @@ func Dial(url string) (net.Conn, error) {
 	return conn, nil
 }
 
-func EchoOnce(conn net.Conn, message []byte) error {
+// EchoOnce sends a message and expects it back.
+func EchoOnce(conn io.ReadWriter, message []byte) error {
 	if _, err := conn.Write(message); err != nil {
 		return err
 	}
 	return Expect(conn, message)
 }
 
+// Expect reads as many bytes as want has, and checks them.
 func Expect(r io.Reader, want []byte) error {
 	got := make([]byte, len(want))
 	if _, err := io.ReadFull(r, got); err != nil {

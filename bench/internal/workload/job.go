@@ -23,6 +23,9 @@ type Job struct {
 	Params
 	Contestant string // empty for the client
 	Server     Endpoint
+	Upstream   string // the echo server that the contestant connects to
+	// SharedCore tells the client that it does not have a core to itself.
+	SharedCore bool
 	Duration   time.Duration
 	WarmUp     time.Duration
 	Dir        string // for sockets and files; the harness removes it
@@ -34,7 +37,7 @@ func (j Job) ListenAddr() (network, address string) {
 	switch j.Kind {
 	case UnixEcho:
 		return "unix", j.path("sock")
-	case UDPEcho:
+	case UDPEcho, UDPBurst:
 		return "udp", "127.0.0.1:0"
 	default:
 		return "tcp", "127.0.0.1:0"
@@ -45,10 +48,10 @@ func (j Job) path(extension string) string {
 	return filepath.Join(j.Dir, fmt.Sprintf("%d.%s", os.Getpid(), extension))
 }
 
-// WriteFile makes the file that File sends, and returns its path.
-func (j Job) WriteFile() (string, error) {
+// WriteFile makes a file of payload, and returns its path.
+func (j Job) WriteFile(size int) (string, error) {
 	path := j.path("data")
-	return path, os.WriteFile(path, wire.Payload(j.Size), 0o600)
+	return path, os.WriteFile(path, wire.Payload(size), 0o600)
 }
 
 // ListenURL is ListenAddr as package transport takes it.

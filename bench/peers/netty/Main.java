@@ -4,7 +4,7 @@ import java.io.InputStreamReader;
 import java.util.Map;
 import java.util.stream.Collectors;
 
-/** Netty as a contestant. It speaks the protocol of bench.Contestant.Command. */
+/** Netty as a contestant. It speaks the protocol of contestant.Contestant.Command. */
 final class Main {
   static final String KIND = System.getProperty("bench.kind");
   static final long INTERVAL = Long.getLong("bench.interval");

@@ -16,8 +16,10 @@ import io.netty.handler.codec.ByteToMessageDecoder;
 import io.netty.handler.codec.LengthFieldBasedFrameDecoder;
 import io.netty.handler.codec.LengthFieldPrepender;
 import io.netty.util.concurrent.EventExecutor;
+import java.lang.management.ManagementFactory;
 import java.net.InetSocketAddress;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Executor;
@@ -25,7 +27,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** The workloads that have a client. The marker bytes are those of bench/script.go. */
+/** The workloads that have a client. The marker bytes are those of package wire. */
 final class Servers {
   private static final byte END_OF_MESSAGE = (byte) 0x80;
   private static final byte JOIN_FIRST = (byte) 0x82;
@@ -153,10 +155,16 @@ final class Servers {
       }
     }
     return nanos -> {
-      long start = System.nanoTime(), before = tasks.get();
+      long start = cpuNanos(), before = tasks.get();
       TimeUnit.NANOSECONDS.sleep(nanos);
       double worked = (tasks.get() - before) * Main.INTERVAL;
-      return Map.of("task_share_percent", 100 * worked / (System.nanoTime() - start) / group.executorCount());
+      return Map.of("task_share_percent", 100 * worked / Math.max(cpuNanos() - start, 1));
     };
+  }
+
+  /** The CPU time of all Java threads. That of the process moves in steps of 10 ms. */
+  private static long cpuNanos() {
+    var threads = ManagementFactory.getThreadMXBean();
+    return Arrays.stream(threads.getAllThreadIds()).map(id -> Math.max(threads.getThreadCpuTime(id), 0)).sum();
   }
 }

@@ -1,0 +1,49 @@
+package contestant
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/fairloop/fairloop/bench/internal/workload"
+)
+
+type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// newUpstream returns a call that blocks, as a database driver's does. It takes a
+// connection from a pool, and overwrites message with the upstream's answer.
+func newUpstream(job workload.Job, dial dialFunc) (call func(message []byte)) {
+	if job.Kind == workload.GatewaySleep {
+		return func([]byte) { time.Sleep(job.Interval) }
+	}
+	network, address, _ := strings.Cut(job.Upstream, "://")
+	pool := make(chan net.Conn, job.Conns)
+	for range job.Conns {
+		conn, err := dial(context.Background(), network, address)
+		Must(err)
+		pool <- conn
+	}
+	return func(message []byte) {
+		conn := <-pool
+		_, err := conn.Write(message)
+		Must(err)
+		clear(message) // so that the client would notice a missing answer
+		_, err = io.ReadFull(conn, message)
+		Must(err)
+		pool <- conn
+	}
+}
+
+// gateway starts a goroutine for each request, since a loop must not block.
+func gateway[C comparable](size int, call func([]byte), post func(C, []byte)) Service[C] {
+	return eachMessage(size, func(c C, request []byte) {
+		message := bytes.Clone(request)
+		go func() {
+			call(message)
+			post(c, message)
+		}()
+	})
+}
