@@ -30,7 +30,7 @@ func StartDownloads(job workload.Job) (func(time.Duration) (metric.Sample, error
 			s, err := open(job.Kind, job.Server.Addr)
 			if opened <- err; err == nil {
 				<-begin
-				failed <- s.download(scratch, &received)
+				failed <- s.download(job.DownloadSize(), scratch, &received)
 			}
 		}()
 	}
@@ -53,7 +53,7 @@ func StartDownloads(job workload.Job) (func(time.Duration) (metric.Sample, error
 
 // download asks again whenever a download's worth has arrived. Under TLS that is a
 // little before its end, since the records' own bytes count.
-func (s *session) download(scratch []byte, received *atomic.Int64) error {
+func (s *session) download(size int, scratch []byte, received *atomic.Int64) error {
 	if err := s.raw.SetDeadline(time.Time{}); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *session) download(scratch []byte, received *atomic.Int64) error {
 			if _, err := s.Write([]byte{wire.Download}); err != nil {
 				return err
 			}
-			owed = workload.DownloadSize
+			owed = size
 		}
 		n, err := system.Discard(s.raw.(*net.TCPConn), scratch)
 		if err != nil {

@@ -143,6 +143,9 @@ func (g *generator) measure(d time.Duration, pid int) (metric.Sample, error) {
 	}
 	sample := g.latencies.Sample()
 	sample.AddRate(g.replied/(len(g.script[0].reply)/g.Depth), g.now-start, cpu)
+	if g.Kind.HasTasks() {
+		delete(sample, metric.CPUPerOp) // most of it was not for the requests
+	}
 	if !g.sleeps {
 		sample[metric.ClientBusy] = metric.Percent(g.busy, g.now-start)
 	}

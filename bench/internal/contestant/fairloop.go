@@ -116,7 +116,7 @@ func serveAdapter(job workload.Job, group *loop.Group) (Subject, error) {
 }
 
 func fileService(job workload.Job) (Service[*transport.Conn], error) {
-	size := fileSize(job)
+	size := job.DownloadSize()
 	path, err := job.WriteFile(size)
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func ServeNet(job workload.Job) (Subject, error) {
 	case workload.Proxy:
 		serve = func(conn net.Conn) { copyBothWays(conn, job.Upstream) }
 	case workload.File, workload.DownloadFile:
-		path, err := job.WriteFile(fileSize(job))
+		path, err := job.WriteFile(job.DownloadSize())
 		if err != nil {
 			return Subject{}, err
 		}
@@ -175,16 +175,9 @@ func sendFiles(job workload.Job, conn net.Conn, path string) {
 	send := func(*netConn) {
 		_, err := file.Seek(0, io.SeekStart)
 		Must(err)
-		_, _ = io.CopyN(conn, file, int64(fileSize(job))) // the next read fails too
+		_, _ = io.CopyN(conn, file, int64(job.DownloadSize())) // the next read fails too
 	}
 	(&netConn{Conn: conn}).serve(downloads((*netConn).write, send), job.BufferSize())
-}
-
-func fileSize(job workload.Job) int {
-	if job.Kind == workload.DownloadFile {
-		return workload.DownloadSize
-	}
-	return job.Size
 }
 
 // copyBothWays relays with io.Copy, which uses splice on Linux.

@@ -44,7 +44,7 @@ func NewService[C comparable](job workload.Job, reply, post func(C, []byte)) Ser
 	case workload.Broadcast:
 		return startBroadcaster(p.Size, post)
 	case workload.DownloadPlain, workload.DownloadTLS, workload.TimerBurst:
-		body := wire.Payload(workload.DownloadSize)
+		body := wire.Payload(job.DownloadSize())
 		return downloads(reply, func(c C) { post(c, body) })
 	case workload.Gateway, workload.GatewaySleep:
 		return gateway(p.Size, newUpstream(job, new(net.Dialer).DialContext), post)

@@ -86,8 +86,6 @@ const (
 	MaxDatagram = 4096
 	// Limits of the kernel on datagrams that travel as one.
 	maxSegments, maxSegmented = 64, 65507
-	// DownloadSize is the length of each download.
-	DownloadSize = 4 * metric.MiB
 )
 
 // WithDefaults fills in the settings that are zero.
@@ -130,6 +128,18 @@ func (p Params) Segmented() bool { return p.Kind == UDPEcho && p.Depth > 1 }
 // SingleUse reports whether each turn needs a new server. One that has held the
 // connections once has the memory for them, and a burst of timers comes only once.
 func (p Params) SingleUse() bool { return p.Memory || p.Kind == TimerBurst }
+
+// DownloadSize is the length of the reply to a request for a download.
+func (p Params) DownloadSize() int {
+	switch p.Kind {
+	case File:
+		return p.Size
+	case DownloadFile:
+		return 32 * metric.MiB
+	default:
+		return 4 * metric.MiB
+	}
+}
 
 // BufferSize is a read buffer's size that suits the workload.
 func (p Params) BufferSize() int { return min(max(p.Size*p.Depth, 512), 256<<10) }
