@@ -10,15 +10,18 @@ import (
 type Kind uint8
 
 const (
-	// Auto is io_uring where a ring can be set up, and epoll elsewhere.
+	// Auto is io_uring where a ring can be set up, epoll on any other Linux, and Portable
+	// on other systems.
 	Auto Kind = iota
 	// Uring is io_uring, with no fallback.
 	Uring
 	// Epoll is epoll.
 	Epoll
+	// Portable is package net and goroutines. It runs on every system.
+	Portable
 )
 
-var kindNames = []string{Auto: "auto", Uring: "uring", Epoll: "epoll"}
+var kindNames = []string{Auto: "auto", Uring: "uring", Epoll: "epoll", Portable: "portable"}
 
 // String returns the name that UnmarshalText reads. It is goroutine-safe.
 func (k Kind) String() string {
@@ -31,8 +34,8 @@ func (k Kind) String() string {
 // MarshalText returns the kind's name. It is goroutine-safe.
 func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 
-// UnmarshalText reads "auto", "uring" (or "io_uring") or "epoll", in any letter
-// case. It is not goroutine-safe.
+// UnmarshalText reads "auto", "uring" (or "io_uring"), "epoll" or "portable", in
+// any letter case. It is not goroutine-safe.
 func (k *Kind) UnmarshalText(text []byte) error {
 	name := strings.ToLower(strings.TrimSpace(string(text)))
 	if name == "io_uring" {
@@ -40,7 +43,7 @@ func (k *Kind) UnmarshalText(text []byte) error {
 	}
 	i := slices.Index(kindNames, name)
 	if i < 0 {
-		return fmt.Errorf("unknown backend %q: use auto, uring or epoll", text)
+		return fmt.Errorf("unknown backend %q: use auto, uring, epoll or portable", text)
 	}
 	*k = Kind(i)
 	return nil

@@ -12,6 +12,7 @@ import (
 func TestKindReadsItsNames(t *testing.T) {
 	for text, want := range map[string]backend.Kind{
 		"auto": backend.Auto, "uring": backend.Uring, "epoll": backend.Epoll, "io_uring": backend.Uring, " EPoll\n": backend.Epoll,
+		"Portable": backend.Portable,
 	} {
 		got, again := backend.Kind(9), backend.Kind(9)
 		require.NoError(t, got.UnmarshalText([]byte(text)))
@@ -26,7 +27,7 @@ func TestKindReadsItsNames(t *testing.T) {
 func TestKindRefusesOtherNames(t *testing.T) {
 	for _, text := range []string{"", "kqueue", "1", backend.Kind(9).String()} {
 		kind := backend.Epoll
-		assert.ErrorContains(t, kind.UnmarshalText([]byte(text)), "use auto, uring or epoll", text)
+		assert.ErrorContains(t, kind.UnmarshalText([]byte(text)), "use auto, uring, epoll or portable", text)
 		assert.Equal(t, backend.Epoll, kind)
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/epoll"
+	"github.com/fairloop/fairloop/portable"
 	"github.com/fairloop/fairloop/uring"
 )
 
@@ -107,12 +109,14 @@ func choose(config Config) (backend.Backend, choice, error) {
 	switch {
 	case config.NewBackend != nil:
 		c.factory = config.NewBackend
+	case config.Backend == backend.Portable, config.Backend == backend.Auto && runtime.GOOS != "linux":
+		c.kind, c.factory = backend.Portable, portable.New
 	case config.Backend == backend.Auto, config.Backend == backend.Uring:
 		c.kind, c.factory = backend.Uring, uring.New
 	case config.Backend == backend.Epoll:
 		c.kind, c.factory = backend.Epoll, epoll.New
 	default:
-		return nil, c, fmt.Errorf("loop: unknown backend %v: use auto, uring or epoll", config.Backend)
+		return nil, c, fmt.Errorf("loop: unknown backend %v: use auto, uring, epoll or portable", config.Backend)
 	}
 	b, err := c.factory()
 	if err != nil && c.kind == backend.Uring && config.Backend == backend.Auto {

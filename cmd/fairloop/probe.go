@@ -14,13 +14,18 @@ import (
 )
 
 func runProbe(ctx context.Context, args []string, stdout io.Writer) error {
-	const summary = `Shows the kernel, its io_uring features, and which backend "auto" picks and why.`
+	const summary = `Shows the system, its io_uring features, and which backend "auto" picks and why.`
 	if err := parseFlags(flag.NewFlagSet("probe", flag.ContinueOnError), summary, args, stdout); err != nil {
 		return err
 	}
 	l, err := loop.New(loop.Config{})
 	if err != nil {
 		return err
+	}
+	if runtime.GOOS != "linux" {
+		fmt.Fprintf(stdout, "system    %s %s\n", runtime.GOOS, runtime.GOARCH)
+		fmt.Fprintf(stdout, "auto      %v, because io_uring and epoll need Linux\n", l.Backend())
+		return l.Shutdown(ctx)
 	}
 	release, err := os.ReadFile("/proc/sys/kernel/osrelease")
 	if err != nil {

@@ -33,7 +33,7 @@ type serveFlags struct {
 
 func (f *serveFlags) parse(args []string, stdout io.Writer) error {
 	flags := flag.NewFlagSet("serve", flag.ContinueOnError)
-	flags.TextVar(&f.kind, "backend", backend.Auto, "`name` of the backend: auto, uring or epoll")
+	flags.TextVar(&f.kind, "backend", backend.Auto, "`name` of the backend: auto, uring, epoll or portable")
 	flags.StringVar(&f.addr, "addr", "tcp://127.0.0.1:7000", "`address` to listen on: tcp://HOST:PORT, udp://HOST:PORT or unix://PATH")
 	flags.IntVar(&f.loops, "loops", runtime.GOMAXPROCS(0), "`number` of event loops")
 	flags.IntVar(&f.ioRatio, "io-ratio", loop.DefaultIORatio, "`percent` of busy time that goes to I/O, 1 to 100")

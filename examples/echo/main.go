@@ -18,7 +18,7 @@ func echo(c *transport.Conn, data []byte) (consumed int) {
 
 func main() {
 	var config loop.GroupConfig
-	flag.TextVar(&config.Backend, "backend", backend.Auto, "auto, uring or epoll")
+	flag.TextVar(&config.Backend, "backend", backend.Auto, "auto, uring, epoll or portable")
 	addr := flag.String("addr", "tcp://127.0.0.1:7000", "address to listen on")
 	flag.Parse()
 	loops, err := loop.NewGroup(config)

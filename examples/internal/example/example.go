@@ -36,7 +36,7 @@ type Program struct {
 // until SIGINT or SIGTERM. Bad usage exits 2, and any other failure 1.
 func Main(p Program) {
 	var kind backend.Kind
-	flag.TextVar(&kind, "backend", backend.Auto, "`name` of the backend: auto, uring or epoll")
+	flag.TextVar(&kind, "backend", backend.Auto, "`name` of the backend: auto, uring, epoll or portable")
 	flag.StringVar(&p.Addr, "addr", p.Addr, "`address` to listen on: tcp://HOST:PORT or unix://PATH")
 	if flag.Parse(); flag.NArg() > 0 {
 		exit(2, fmt.Errorf("unexpected argument %q", flag.Arg(0)))

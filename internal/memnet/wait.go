@@ -1,0 +1,83 @@
+package memnet
+
+import (
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// A waiter is what every kind of socket has in order to wait. Its lock is the network's.
+type waiter struct {
+	changed   sync.Cond
+	closed    bool
+	deadlines [2]time.Time // for reading and writing
+}
+
+// until waits for ready, unless the socket closes or its deadline passes. The caller holds
+// the lock.
+func (w *waiter) until(write bool, ready func() bool) error {
+	for {
+		deadline := w.deadlines[side(write)]
+		switch {
+		case w.closed:
+			return net.ErrClosed
+		case !deadline.IsZero() && !time.Now().Before(deadline):
+			return os.ErrDeadlineExceeded
+		case ready():
+			return nil
+		case deadline.IsZero():
+			w.changed.Wait()
+		default:
+			timer := time.AfterFunc(time.Until(deadline), w.alert)
+			w.changed.Wait()
+			timer.Stop()
+		}
+	}
+}
+
+func (w *waiter) alert() {
+	w.changed.L.Lock()
+	defer w.changed.L.Unlock()
+	w.changed.Broadcast()
+}
+
+func side(write bool) int {
+	if write {
+		return 1
+	}
+	return 0
+}
+
+func (w *waiter) setDeadline(write bool, deadline time.Time) error {
+	w.changed.L.Lock()
+	defer w.changed.L.Unlock()
+	w.deadlines[side(write)] = deadline
+	w.changed.Broadcast()
+	if w.closed {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+// SetReadDeadline is that of net.Conn.
+func (w *waiter) SetReadDeadline(deadline time.Time) error { return w.setDeadline(false, deadline) }
+
+// SetWriteDeadline is that of net.Conn.
+func (w *waiter) SetWriteDeadline(deadline time.Time) error { return w.setDeadline(true, deadline) }
+
+// SetDeadline is that of net.Conn.
+func (w *waiter) SetDeadline(deadline time.Time) error {
+	_ = w.setDeadline(false, deadline) // it fails as the next does
+	return w.setDeadline(true, deadline)
+}
+
+// shut marks the socket closed, and fails if it already was. The caller holds the lock.
+func (w *waiter) shut() error {
+	if w.closed {
+		return net.ErrClosed
+	}
+	w.closed = true
+	w.changed.Broadcast()
+	return nil
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package portable
+
+func newNativeBatcher(*packetSocket) (batcher, error) { return nil, nil }

@@ -1,0 +1,122 @@
+//go:build unix
+
+package portable
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/backend"
+)
+
+// A watched is a copy of any descriptor. Its flags are the original's, and are left alone.
+type watched struct {
+	*rawPoller
+	network *network
+	file    *os.File
+	key     int32
+
+	// The runtime's poller refuses a blocking descriptor. A thread then waits in poll,
+	// for it or for the end of this pipe.
+	closing, closer *os.File
+	polling         sync.RWMutex
+}
+
+func (n *network) Watch(source syscall.RawConn) (backend.Descriptor, error) {
+	if _, real := n.system.(host); !real {
+		return nil, fmt.Errorf("portable: this network has no descriptors: %w", errors.ErrUnsupported)
+	}
+	file, err := copyDescriptor(source)
+	if err != nil {
+		return nil, err
+	}
+	w := &watched{network: n, file: file}
+	if err := w.open(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	w.key = n.add(&socket{pollable: w, handle: file})
+	return w, nil
+}
+
+func (w *watched) open() error {
+	info, err := w.file.Stat()
+	if err != nil {
+		return err
+	}
+	raw, _ := rawOf(w.file)
+	if w.rawPoller, err = newRawPoller(raw); err != nil {
+		return err
+	}
+	probe := []unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}}
+	_, _ = unix.Poll(probe, 0) // macOS answers POLLNVAL for a device
+	null, _ := os.Stat(os.DevNull)
+	// Package os calls an eventfd regular, since its mode has no type at all.
+	if kind := info.Sys().(*syscall.Stat_t).Mode & unix.S_IFMT; kind == unix.S_IFREG || kind == unix.S_IFDIR || os.SameFile(info, null) || probe[0].Revents&unix.POLLNVAL != 0 {
+		return fmt.Errorf("like a regular file it cannot be polled: %w", errors.ErrUnsupported)
+	}
+	if !isPolled(w.file) {
+		w.closing, w.closer, err = os.Pipe()
+	}
+	return err
+}
+
+func isPolled(file *os.File) bool { return file.SetDeadline(time.Time{}) == nil }
+
+func (w *watched) Await(write bool) {
+	if w.closing == nil {
+		w.rawPoller.Await(write)
+		return
+	}
+	w.polling.RLock()
+	defer w.polling.RUnlock()
+	raw, _ := rawOf(w.closing)
+	_ = raw.Control(func(closing uintptr) { // it fails after Close
+		targets := []unix.PollFd{pollFor(w.fd, write), pollFor(int(closing), false)}
+		for {
+			if _, err := unix.Poll(targets, -1); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	})
+}
+
+func (w *watched) FD() int32 { return w.key }
+
+// Read looks first, in case the descriptor is blocking.
+func (w *watched) Read(p []byte) (int, error) {
+	if !w.Ready(false) {
+		return 0, unix.EAGAIN
+	}
+	n, err := unix.Read(w.fd, p)
+	if n == 0 && len(p) > 0 {
+		return 0, io.EOF
+	}
+	return max(n, 0), os.NewSyscallError("read", err)
+}
+
+// Write refuses a blocking descriptor, since a look does not tell how much would fit.
+func (w *watched) Write(p []byte) (int, error) {
+	if flags, err := unix.FcntlInt(uintptr(w.fd), unix.F_GETFL, 0); err == nil && flags&unix.O_NONBLOCK == 0 {
+		return 0, errors.New("a write could block the loop: set O_NONBLOCK on the descriptor")
+	}
+	n, err := unix.Write(w.fd, p)
+	return max(n, 0), os.NewSyscallError("write", err)
+}
+
+func (w *watched) Close() (err error) {
+	w.network.remove(w.key)
+	if w.closing != nil {
+		err = w.closer.Close()
+		w.polling.Lock()
+		defer w.polling.Unlock()
+		err = errors.Join(err, w.closing.Close())
+	}
+	return errors.Join(err, w.file.Close())
+}
