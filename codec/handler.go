@@ -46,7 +46,7 @@ func NewHandler(decoder Decoder, handler Handler) transport.Handler {
 	switch decoder.(type) {
 	case LengthField, Varint, Fixed: // they do not search
 	default:
-		a.searches = new(searches)
+		a.searched = &transport.Key[*int]{Transient: true}
 	}
 	if eof, takesOver := optional.Find[transport.EOFHandler](handler); takesOver {
 		return eofAdapter{a, eof}
@@ -55,38 +55,52 @@ func NewHandler(decoder Decoder, handler Handler) transport.Handler {
 }
 
 type adapter struct {
-	decoder  Decoder
-	handler  Handler
-	searches *searches // or nil
+	decoder Decoder
+	handler Handler
+	// searched is how far each connection's incomplete frame has been searched, or nil for a
+	// decoder that does not search.
+	searched *transport.Key[*int]
 }
 
 func (a *adapter) OnOpen(c *transport.Conn) { a.handler.OnOpen(c) }
 
 // OnData takes one frame at a time, so that the transport can stop between two.
 func (a *adapter) OnData(c *transport.Conn, data []byte) int {
-	searched := 0
-	if a.searches != nil && len(data) > shortSearch {
-		searched = a.searches.recall(c)
-	}
-	frame, size, err := a.decoder.Decode(data, searched)
-	switch {
-	case err != nil:
+	frame, size, err := a.decode(c, data)
+	if err != nil {
 		_ = c.CloseWithError(err) // it is open, or it would get no data
 		return 0
-	case size == 0:
-		a.searches.remember(c, len(data))
-		return 0
-	case searched > 0:
-		a.searches.forget(c)
 	}
-	a.handler.OnFrame(c, frame)
+	if size > 0 {
+		a.handler.OnFrame(c, frame)
+	}
 	return size
+}
+
+// shortSearch is as many bytes as cost less to search again than to keep track of.
+const shortSearch = 256
+
+func (a *adapter) decode(c *transport.Conn, data []byte) (frame []byte, size int, err error) {
+	if a.searched == nil || len(data) <= shortSearch {
+		return a.decoder.Decode(data, 0)
+	}
+	searched := a.searched.Get(c)
+	if searched == nil {
+		if frame, size, err = a.decoder.Decode(data, 0); size == 0 {
+			a.searched.Set(c, new(len(data)))
+		}
+		return frame, size, err
+	}
+	frame, size, err = a.decoder.Decode(data, *searched)
+	if *searched = 0; size == 0 {
+		*searched = len(data)
+	}
+	return frame, size, err
 }
 
 // OnClose names a cut-off frame only now, so that EOF still waits for the holds of
 // replies to the frames before it.
 func (a *adapter) OnClose(c *transport.Conn, cause error) {
-	a.searches.forget(c)
 	if errors.Is(cause, io.EOF) && c.Unconsumed() > 0 {
 		cause = ErrIncomplete
 	}

@@ -1,7 +1,6 @@
 package netconn
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -28,8 +27,10 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 	if err == nil {
 		return connOf(raw), nil
 	}
-	// The transport's own wrapping would repeat the address and hide a Timeout method.
-	return nil, &net.OpError{Op: "dial", Net: network, Addr: target{network, address}, Err: cmp.Or(errors.Unwrap(err), err)}
+	if _, named := errors.AsType[*net.OpError](err); named {
+		return nil, err
+	}
+	return nil, &net.OpError{Op: "dial", Net: network, Addr: target{network, address}, Err: err}
 }
 
 // A target is an address as it was given, perhaps unresolved.

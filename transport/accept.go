@@ -1,228 +1,204 @@
 package transport
 
 import (
+	"errors"
 	"io/fs"
+	"log/slog"
 	"net"
-	"net/netip"
 	"os"
-	"syscall"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/loopio"
-	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
 
-// maxHomes bounds an acceptor's cache, since a wildcard can have any number of
-// local addresses.
-const maxHomes = 1024
+const (
+	// maxArrivals bounds the connections that are accepted and not yet on a loop. Others
+	// wait in the kernel.
+	maxArrivals = 1024
+	// maxLastClients bounds the emptying of an accept queue that clients keep filling.
+	maxLastClients = 1 << 16
+	// rescueInterval is how often a server looks for a loop that is not taking its arrivals.
+	rescueInterval = 50 * time.Millisecond
+)
 
-type homeKey struct {
-	loop     *loop.Loop
-	local    netip.AddrPort // only behind a wildcard
-	peerName string
-}
-
-// An acceptor is one listening socket on one loop.
+// An acceptor is the listening part of a Server. Each listener has a goroutine, so that
+// accepting depends on no loop's health.
 type acceptor struct {
-	server   *Server
-	loop     *loop.Loop
-	socket   backend.Socket
-	wildcard bool
-	file     fs.FileInfo // the Unix socket file to remove
-	homes    map[homeKey]*home
+	listeners  []backend.Listener
+	socketFile atomic.Pointer[fs.FileInfo] // to remove, if it is still there
+	unbound    chan struct{}
+	rescuing   atomic.Bool
 
-	retry                       *loop.Timeout
-	accepting, stopped, failing bool
-}
-
-func (s *Server) addAcceptor(l *loop.Loop, listener net.Listener) error {
-	s.addr = listener.Addr()
-	fd, err := takeOver(listener)
-	if err != nil {
-		return err
-	}
-	tcp, isTCP := s.addr.(*net.TCPAddr)
-	a := &acceptor{server: s, loop: l, socket: backend.Socket{FD: fd, Unix: !isTCP}, wildcard: isTCP && tcp.IP.IsUnspecified(), homes: map[homeKey]*home{}}
-	a.retry = l.NewTimeout(a.accept)
-	s.acceptors = append(s.acceptors, a)
-	return nil
+	gate     sync.Mutex
+	changed  sync.Cond
+	arrivals int
+	pauses   int
+	stopped  loopio.Stage
 }
 
 func (s *Server) start() {
-	s.live.Store(int64(len(s.acceptors)))
-	s.listening.Store(int64(len(s.acceptors)))
-	for _, a := range s.acceptors {
-		if loopio.Of(a.loop).Post(a.attach) != nil {
-			a.abandon()
+	s.changed.L, s.unbound = &s.gate, make(chan struct{})
+	s.live.Store(1)
+	for _, shard := range s.shards {
+		shard.join()
+	}
+	var accepting sync.WaitGroup
+	for _, listener := range s.listeners {
+		accepting.Go(func() { s.accept(listener) })
+	}
+	go func() {
+		accepting.Wait()
+		s.removeFile()
+		close(s.unbound)
+		s.leave()
+		for _, shard := range s.shards {
+			shard.part()
 		}
-	}
+	}()
 }
 
-func (a *acceptor) attach() {
-	var err error
-	if a.socket.Slot, err = loopio.Of(a.loop).Attach(a); err != nil {
-		a.abandon()
-		return
-	}
-	a.accept()
-}
-
-// abandon closes a listener whose loop shut down before it could start.
-func (a *acceptor) abandon() {
-	a.stopped = true
-	a.removeFile()
-	sys.Close(a.socket.FD)
-	a.server.acceptorClosed()
-}
-
-func (a *acceptor) accept() {
-	a.accepting = true
-	loopio.Of(a.loop).Backend().Start(backend.Accept, a.socket)
-}
-
-func (a *acceptor) Complete(event *backend.Event) {
-	if event.More {
-		a.failing = false
-		a.admit(int32(event.N))
-		return
-	}
-	a.accepting = false
-	switch errno := event.Err; {
-	case a.stopped:
-		a.close()
-	case errno == syscall.ECANCELED, errno == syscall.ECONNABORTED, errno == syscall.EINTR:
-		a.accept()
-	default:
-		// Out of descriptors, accept fails even with no client waiting, so trying
-		// again at once would spin.
-		if !a.failing {
-			loopio.Of(a.loop).Logger().Warn("cannot accept connections, will keep trying", "address", a.server.addr.String(), "error", errno)
+func (s *Server) accept(listener backend.Listener) {
+	defer listener.Close()
+	failing := false
+	for left := maxLastClients; left > 0; {
+		mayAccept, stopped := s.awaitTurn()
+		if !mayAccept {
+			return
 		}
-		a.failing = true
-		a.retry.Reset(retryDelay)
+		if stopped {
+			left--
+		}
+		stream, err := listener.Accept()
+		switch {
+		case err == nil:
+			s.admit(stream)
+		case stopped || errors.Is(err, net.ErrClosed):
+			return
+		default:
+			// Out of descriptors, trying again at once would spin.
+			if !failing {
+				s.logger().Warn("cannot accept connections, will keep trying", "address", s.Addr().String(), "error", err)
+			}
+			time.Sleep(retryDelay)
+		}
+		failing = err != nil
 	}
 }
 
-func (a *acceptor) Stop(loopio.Stage) {
-	if a.stopped {
-		return
-	}
-	if a.stopped = true; a.accepting {
-		loopio.Of(a.loop).Backend().Cancel(backend.Accept, a.socket)
-	} else {
-		a.close()
+func (s *Server) logger() *slog.Logger { return loopio.Of(s.loops.Loops()[0]).Logger() }
+
+// awaitTurn waits while the server should leave clients in the kernel's queue.
+func (a *acceptor) awaitTurn() (mayAccept, stopped bool) {
+	a.gate.Lock()
+	defer a.gate.Unlock()
+	for {
+		stopped = a.stopped != 0
+		if a.stopped == loopio.StageAbort || stopped && a.pauses > 0 {
+			return false, true
+		}
+		if a.pauses == 0 && a.arrivals < maxArrivals {
+			return true, stopped
+		}
+		a.changed.Wait()
 	}
 }
 
-func (a *acceptor) close() {
-	a.retry.Stop()
-	a.removeFile()
-	loopio.Of(a.loop).Backend().Release(a.socket)
-	loopio.Of(a.loop).Detach(a.socket.Slot)
-	a.server.acceptorClosed()
+func (a *acceptor) change(fn func()) {
+	a.gate.Lock()
+	fn()
+	a.gate.Unlock()
+	a.changed.Broadcast()
+}
+
+// PauseAccepting leaves new clients in the kernel's queue until resume is called, except one
+// for each listener that is already waiting. A server that stops during a pause leaves them
+// there too. Both are goroutine-safe, and a second resume does nothing.
+func (s *Server) PauseAccepting() (resume func()) {
+	s.change(func() { s.pauses++ })
+	return sync.OnceFunc(func() { s.change(func() { s.pauses-- }) })
+}
+
+// StopAccepting takes the clients that are queued, closes the listener, and leaves the
+// connections as they are. It never waits: the channel is closed once the address is free. It
+// can be called again, and is goroutine-safe.
+func (s *Server) StopAccepting() <-chan struct{} {
+	s.stopAccepting(loopio.StageDrain)
+	return s.unbound
+}
+
+func (a *acceptor) stopAccepting(stage loopio.Stage) {
+	a.change(func() { a.stopped = max(a.stopped, stage) })
+	for _, listener := range a.listeners {
+		listener.Drain()
+	}
+}
+
+// Listener returns another handle on the listening socket, for a successor to Serve. The
+// caller closes it. A Unix socket's file then stays in place at the shutdown. With ReusePort it
+// is the first of the sockets. It is goroutine-safe.
+func (s *Server) Listener() (net.Listener, error) {
+	listener, err := s.listeners[0].Copy()
+	if err == nil {
+		s.socketFile.Store(nil)
+	}
+	return listener, err
 }
 
 // removeFile spares a file that a successor has put in its place.
-func (a *acceptor) removeFile() {
-	if a.file == nil {
-		return
-	}
-	path := a.server.addr.String()
-	if now, err := os.Lstat(path); err == nil && os.SameFile(now, a.file) {
-		_ = os.Remove(path) // the next Listen replaces a stale file
+func (s *Server) removeFile() {
+	if file := s.socketFile.Load(); file != nil {
+		if now, err := os.Lstat(s.Addr().String()); err == nil && os.SameFile(now, *file) {
+			_ = os.Remove(s.Addr().String()) // the next Listen replaces a stale file
+		}
 	}
 }
 
-// admit sends a new connection to its loop.
-func (a *acceptor) admit(fd int32) {
-	s, target := a.server, a.loop
-	if len(s.acceptors) == 1 {
-		target = s.loops.Next()
-	}
-	if limit := int64(s.config.MaxConns); s.conns.Add(1) > limit && limit > 0 || loopio.Of(target).Hold() != nil {
+// admit counts a new connection in, and sends it to a loop.
+func (s *Server) admit(stream backend.Stream) {
+	target := s.shards[s.loops.Next()]
+	if limit := int64(s.config.MaxConns); s.conns.Add(1) > limit && limit > 0 {
 		s.conns.Add(-1)
 		s.refused.Add(1)
-		sys.Close(fd)
+		target.home.io.Network().Close(stream.FD)
 		return
 	}
 	s.accepted.Add(1)
 	s.live.Add(1)
-	if o := &s.config.Socket; a.socket.Unix {
-		// A Unix socket inherits nothing from its listener, which took these sizes.
-		_ = sys.Configure(fd, false, backend.Options{ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer})
-	}
-	c := &Conn{socket: backend.Socket{FD: fd, Unix: a.socket.Unix}}
-	c.home = a.homeFor(c, target)
-	if target == a.loop {
-		c.attachAccepted()
-	} else if loopio.Of(target).Post(c.attachAccepted) != nil {
-		c.abandon()
+	s.change(func() { s.arrivals++ })
+	target.deliver(stream)
+	s.scheduleRescue()
+}
+
+func (s *Server) scheduleRescue() {
+	if len(s.shards) > 1 && !s.rescuing.Load() && !s.rescuing.Swap(true) {
+		time.AfterFunc(rescueInterval, s.rescue)
 	}
 }
 
-// homeFor reads the connection's addresses, and returns the home that has them.
-func (a *acceptor) homeFor(c *Conn, target *loop.Loop) *home {
-	key := homeKey{loop: target}
-	if a.socket.Unix {
-		key.peerName = sys.PeerPath(c.socket.FD)
-	} else {
-		peer := sys.PeerAddress(c.socket.FD)
-		c.setPeer(peer)
-		if key.peerName = peer.Addr().Zone(); a.wildcard {
-			key.local = sys.LocalAddress(c.socket.FD)
+// rescue moves on the connections that were sent to a loop just as it got stuck.
+func (s *Server) rescue() {
+	s.rescuing.Store(false)
+	for l, shard := range s.shards {
+		stranded, waiting := shard.takeStranded()
+		for _, stream := range stranded {
+			s.otherThan(l).deliver(stream)
+			shard.home.io.Release()
+		}
+		if waiting {
+			s.scheduleRescue()
 		}
 	}
-	if h := a.homes[key]; h != nil {
-		return h
-	}
-	s := a.server
-	h := &home{
-		loop: target, io: loopio.Of(target), handler: s.handler, options: &s.config.Options,
-		shard: s.shards[target], inbound: true, local: s.addr, peerName: key.peerName,
-	}
-	if a.wildcard {
-		h.local = net.TCPAddrFromAddrPort(key.local)
-	}
-	if len(a.homes) == maxHomes {
-		clear(a.homes)
-	}
-	a.homes[key] = h
-	return h
 }
 
-// attach gives a new connection its place on the loop.
-func (c *Conn) attach() (err error) {
-	if c.home.inbound && !c.home.options.KeepReading {
-		c.flags.Or(pausesItself)
+func (s *Server) otherThan(stuck *loop.Loop) *shard {
+	for range s.shards {
+		if l := s.loops.Next(); l != stuck {
+			return s.shards[l]
+		}
 	}
-	c.socket.Slot, err = c.home.io.Attach((*connOwner)(c))
-	return err
-}
-
-func (c *Conn) attachAccepted() {
-	if c.attach() != nil {
-		c.abandon()
-		return
-	}
-	s := c.home.shard.server
-	if s.config.TLS != nil {
-		c.acceptTLS(s.config.TLS, &s.handshakes)
-	}
-	c.home.shard.add(c)
-	if s.config.TLS == nil {
-		c.open()
-	}
-	if stage := loopio.Stage(s.stage.Load()); stage != 0 {
-		(*connOwner)(c).Stop(stage)
-	}
-}
-
-// abandon closes an accepted connection whose loop was aborted before it arrived.
-func (c *Conn) abandon() {
-	sys.Close(c.socket.FD)
-	c.home.io.Release()
-	s := c.home.shard.server
-	s.conns.Add(-1)
-	s.leave()
+	return s.shards[stuck]
 }

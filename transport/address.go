@@ -6,11 +6,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
-	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -30,7 +27,6 @@ type endpoint struct {
 	network string
 	address string // as package net takes it
 	host    string
-	port    uint16
 }
 
 // parseEndpoint reads an address in one of networks, the first by default.
@@ -59,13 +55,16 @@ func (e *endpoint) parse(networks []string) error {
 	if problem, ok := errors.AsType[*net.AddrError](err); ok {
 		return fmt.Errorf("%s; write host:port, or [host]:port for IPv6", problem.Err)
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil {
-		return errors.New("the port must be a number from 0 to 65535")
+	if _, err := net.LookupPort(e.network, port); err != nil {
+		return errors.New("the port must be a number from 0 to 65535, or the name of a service")
 	}
-	e.address, e.host, e.port = net.JoinHostPort(host, port), host, uint16(number)
+	e.address, e.host = net.JoinHostPort(host, port), host
 	return nil
 }
+
+// Network and String make it a net.Addr, for errors.
+func (e endpoint) Network() string { return e.network }
+func (e endpoint) String() string  { return e.address }
 
 func (e *endpoint) isUnix() bool { return e.network == "unix" }
 
@@ -90,28 +89,4 @@ func checkStream(local net.Addr) error {
 		return fmt.Errorf("transport: cannot adopt a %s socket as a stream", network)
 	}
 	return nil
-}
-
-// listenConfig has package net apply the options before it binds.
-func (e *endpoint) listenConfig(options *SocketOptions, reusePort bool) *net.ListenConfig {
-	config := &net.ListenConfig{Control: func(network, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) { err = options.apply(int32(fd), strings.HasPrefix(network, "tcp"), reusePort) })
-		return errors.Join(controlErr, err)
-	}}
-	config.SetMultipathTCP(false) // slower, and it lacks some options
-	return config
-}
-
-// takeOver moves a socket of package net's out of Go's poller. It closes the
-// original, also on failure.
-func takeOver(socket interface{ Close() error }) (int32, error) {
-	defer func() { _ = socket.Close() }() // the copy keeps the socket open
-	switch s := socket.(type) {
-	case *net.UnixListener:
-		s.SetUnlinkOnClose(false)
-	case *net.TCPListener, *net.TCPConn, *net.UnixConn, *net.UDPConn:
-	default:
-		return -1, fmt.Errorf("transport: cannot adopt a %T: it is not a socket of package net", socket)
-	}
-	return sys.Duplicate(socket.(syscall.Conn))
 }

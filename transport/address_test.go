@@ -10,9 +10,9 @@ import (
 
 func TestParseEndpoint(t *testing.T) {
 	for text, want := range map[string]endpoint{
-		"localhost:80":         {"tcp", "localhost:80", "localhost", 80},
-		" TCP4://:0/ ":         {"tcp4", ":0", "", 0},
-		"tcp://[fe80::1%lo]:7": {"tcp", "[fe80::1%lo]:7", "fe80::1%lo", 7},
+		"localhost:80":         {"tcp", "localhost:80", "localhost"},
+		" TCP4://:0/ ":         {"tcp4", ":0", ""},
+		"tcp://[fe80::1%lo]:7": {"tcp", "[fe80::1%lo]:7", "fe80::1%lo"},
 		"unix:///run/app.sock": {network: "unix", address: "/run/app.sock"},
 		"unix://@abstract":     {network: "unix", address: "@abstract"},
 	} {

@@ -3,13 +3,65 @@ package transport
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/fairloop/fairloop/loop"
 )
 
-// Writable reports whether unsent output is within the watermarks. It is
+// Conn.pauses is zero while input may be delivered. Above these two bits it counts the
+// suspensions, and the linked sinks that are not writable.
+const (
+	userPause    int32 = 1 << iota
+	upgradePause       // until a new layer has taken the kept input
+	onePause
+)
+
+// Pause stops OnData and OnEOF at once, and then reading. Pausing twice needs one Resume;
+// for pauses with several reasons, use Suspend. It is goroutine-safe.
+func (c *Conn) Pause() {
+	c.pauses.Or(userPause)
+	c.signals.Or(offerAgain)
+	c.touch()
+}
+
+// Resume ends a Pause. Kept input is delivered without waiting for more. It is
 // goroutine-safe.
-func (c *Conn) Writable() bool { return !c.is(unwritable | closeAsked | writesShut) }
+func (c *Conn) Resume() {
+	c.pauses.And(^userPause)
+	c.touch()
+}
+
+// Suspend is a pause that only its own resume ends, so a login and a rate limit cannot undo
+// each other. Both are goroutine-safe, and a second resume does nothing.
+func (c *Conn) Suspend() (resume func()) {
+	c.pauses.Add(onePause)
+	c.signals.Or(offerAgain)
+	c.touch()
+	return sync.OnceFunc(func() {
+		c.pauses.Add(-onePause)
+		c.touch()
+	})
+}
+
+// Paused reports whether input is held back, by a call, a link or the connection's own
+// output. It is goroutine-safe.
+func (c *Conn) Paused() bool { return c.pauses.Load() != 0 || c.status().pressure == pressureOnInput }
+
+// SetKeepReading is Options.KeepReading for one connection. It is goroutine-safe.
+func (c *Conn) SetKeepReading(keep bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.keepsReading = keep
+	c.setWritable(c.status().pressure == pressureNone)
+	c.touch()
+}
+
+// Writable reports whether the connection takes writes, and its unsent output is within
+// the watermarks. It is goroutine-safe.
+func (c *Conn) Writable() bool {
+	s := c.status()
+	return s.pressure == pressureNone && s.write == writeOpen
+}
 
 // Unsent returns the number of written bytes that the kernel has not taken yet. It
 // is goroutine-safe.
@@ -30,7 +82,7 @@ func (c *Conn) WriteWait(ctx context.Context, p []byte) error {
 		if loop.OnAnyLoop() {
 			return loop.ErrWouldBlock
 		}
-		if room := c.awaitRoom(); room != nil {
+		if room := c.roomSignal(); room != nil {
 			select {
 			case <-room:
 			case <-ctx.Done():
@@ -40,18 +92,26 @@ func (c *Conn) WriteWait(ctx context.Context, p []byte) error {
 	return ctx.Err()
 }
 
-// awaitRoom returns a channel to wait on, or nil if there is no need any more.
-func (c *Conn) awaitRoom() <-chan struct{} {
+// roomSignal returns a channel to wait on, or nil if there is no need any more.
+func (c *Conn) roomSignal() <-chan struct{} {
 	x := c.needExtras()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.is(unwritable) || c.is(closeAsked|writesShut) {
+	if s := c.status(); s.pressure == pressureNone || s.write != writeOpen {
 		return nil
 	}
 	if x.room == nil {
 		x.room = make(chan struct{})
 	}
 	return x.room
+}
+
+// wakeWriters ends the wait of WriteWait. The caller holds c.mu.
+func (c *Conn) wakeWriters() {
+	if x := c.extras.Load(); x != nil && x.room != nil {
+		close(x.room)
+		x.room = nil
+	}
 }
 
 // Link pauses c whenever sink is not writable, until either closes, as a proxy
@@ -63,40 +123,20 @@ func (c *Conn) Link(sink *Conn) {
 	if len(x.sources) == cap(x.sources) {
 		x.sources = slices.DeleteFunc(x.sources, (*Conn).Closed)
 	}
-	if !sink.is(closed) {
-		if x.sources = append(x.sources, c); sink.is(unwritable) {
-			c.flags.Add(linkPause)
+	if !sink.Closed() {
+		if x.sources = append(x.sources, c); sink.status().pressure != pressureNone {
+			c.pauses.Add(onePause)
 		}
 	}
 	sink.mu.Unlock()
-	for _, end := range []*Conn{c, sink} {
-		end.flags.And(^pausesItself)
-		end.touch()
-	}
+	c.SetKeepReading(true)
+	sink.SetKeepReading(true)
 }
 
-// setWritable records a crossed watermark. The caller holds c.mu.
-func (c *Conn) setWritable(writable bool) {
-	pauses := linkPause
-	if writable {
-		pauses = -pauses
-		c.flags.And(^unwritable)
-		c.wakeWriters()
-	} else {
-		c.flags.Or(unwritable | crossedHigh)
-	}
-	if x := c.extras.Load(); x != nil {
-		for _, source := range x.sources {
-			source.flags.Add(pauses)
-			source.touch()
-		}
-	}
-}
-
-// wakeWriters ends the wait of WriteWait. The caller holds c.mu.
-func (c *Conn) wakeWriters() {
-	if x := c.extras.Load(); x != nil && x.room != nil {
-		close(x.room)
-		x.room = nil
-	}
+// holdsUpInput reports whether the output keeps this or a linked connection paused.
+func (c *Conn) holdsUpInput() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	x, pressure := c.extras.Load(), c.status().pressure
+	return pressure == pressureOnInput || pressure == pressureOnWrites && x != nil && len(x.sources) > 0
 }

@@ -2,21 +2,18 @@ package transport
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"net"
-	"os"
-	"syscall"
+	"sync/atomic"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/internal/optional"
-	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // Close ends the connection without losing output. It follows earlier writes and,
-// from off the loop, earlier tasks. The connection sends what is left and FIN, then
-// discards input until the peer's EOF, since closing on unread input would reset
-// the stream. OnClose follows that, or Options.CloseTimeout without progress.
+// from off the loop, earlier tasks. The connection sends what is left and FIN, and
+// discards input meanwhile, since closing on unread input would reset the stream. OnClose
+// comes with the peer's EOF, about a second after the peer has taken everything, or after
+// Options.CloseTimeout without progress.
 //
 // It never waits, returns net.ErrClosed if the connection has already ended, and
 // is goroutine-safe.
@@ -24,173 +21,129 @@ func (c *Conn) Close() error { return c.CloseWithError(net.ErrClosed) }
 
 // CloseWithError is Close, with cause for OnClose. It is goroutine-safe.
 func (c *Conn) CloseWithError(cause error) error {
-	return c.askClose(func() { c.beginClose(cmp.Or(cause, net.ErrClosed)) })
+	cause = cmp.Or(cause, net.ErrClosed)
+	return c.endAfterTasks(cause, func() { c.beginClose(cause) })
 }
 
 // CloseWrite sends FIN after earlier writes and, from off the loop, earlier tasks,
 // and goes on reading. The connection closes once the peer has sent its EOF too.
 // It is goroutine-safe.
-func (c *Conn) CloseWrite() error { return c.askClose(func() { c.shutWrites(nil) }) }
+func (c *Conn) CloseWrite() error { return c.endAfterTasks(nil, c.flushWrites) }
 
-func (c *Conn) askClose(step func()) error {
-	if c.is(closed) {
+func (c *Conn) endAfterTasks(cause error, end func()) error {
+	switch {
+	case c.Closed():
 		return net.ErrClosed
+	case c.home.loop.InLoop():
+		end()
+	default:
+		c.endWrites(cause)
+		c.afterTasks(func() {
+			c.takeBroadcasts()
+			end()
+		})
 	}
-	c.mu.Lock()
-	c.flags.Or(closeAsked)
-	c.wakeWriters()
-	c.mu.Unlock()
-	c.control(step)
 	return nil
+}
+
+// CloseWhenDone is the close that an EOF or a shutdown makes by default: the connection
+// stays in use until its output is sent and no hold is left. Call it in OnDrain or OnEOF
+// after a goodbye, so that replies still under way are not lost. It is goroutine-safe.
+func (c *Conn) CloseWhenDone() {
+	c.afterTasks(func() {
+		switch {
+		case c.drain == drainTold:
+			c.finish(ErrShutdown)
+		case c.status().read == readDone:
+			c.finish(io.EOF)
+		default:
+			c.finish(net.ErrClosed)
+		}
+	})
 }
 
 // Abort resets the connection at once, and drops unsent output. It is
 // goroutine-safe.
-func (c *Conn) Abort() { c.fail(ErrAborted) }
+func (c *Conn) Abort() { c.reset(ErrAborted) }
 
-// shutWrites refuses further writes, and has FIN follow the last. A cause counts
-// unless there is an earlier one.
-func (c *Conn) shutWrites(cause error) {
-	c.mu.Lock()
-	c.flags.Or(writesShut)
-	c.cause = cmp.Or(c.cause, cause)
-	c.wakeWriters()
-	c.mu.Unlock()
-	c.steps |= finWanted
-	c.touch()
-}
+// AbortWithError is Abort, with cause for OnClose. It is goroutine-safe.
+func (c *Conn) AbortWithError(cause error) { c.reset(cmp.Or(cause, ErrAborted)) }
 
-func (c *Conn) beginClose(cause error) {
-	if c.at(closing) {
-		return
-	}
-	if c.steps |= closing; cause != nil && !errors.Is(cause, net.ErrClosed) {
-		c.mu.Lock()
-		if !c.is(failed | closed) {
-			c.cause = cause // it says more than an EOF or a shutdown before it
-		}
-		c.mu.Unlock()
-	}
-	c.shutWrites(cause)
-}
+// Closing reports whether the connection is on its way to OnClose, or past it. It is
+// goroutine-safe.
+func (c *Conn) Closing() bool { return c.Cause() != nil }
 
-// closeOnceDone closes the connection when its output and holds are gone.
-func (c *Conn) closeOnceDone(cause error) {
-	c.mu.Lock()
-	c.cause = cmp.Or(c.cause, cause)
-	c.mu.Unlock()
-	c.steps |= closeWhenDone
-	c.touch()
-}
+// Closed reports whether the connection has ended. It is goroutine-safe.
+func (c *Conn) Closed() bool { return c.status().phase == phaseClosed }
 
-// drain tells the connection of a graceful shutdown.
-func (c *Conn) drain() {
-	if c.at(toldDrain) || c.is(failed|closed) {
-		return
-	}
-	c.steps |= toldDrain
-	switch h, takesOver := optional.Find[DrainHandler](c.home.handler); {
-	case !c.at(opened):
-		c.fail(ErrShutdown)
-	case c.at(closing):
-		c.touch() // its wait for the peer gets shorter
-	case takesOver:
-		c.call(func() { h.OnDrain(c) })
-	default:
-		c.closeOnceDone(ErrShutdown)
-	}
-}
-
-// fail ends the connection abruptly. The first such cause replaces a graceful one,
-// since output may be lost. It is goroutine-safe.
-func (c *Conn) fail(cause error) {
-	c.mu.Lock()
-	c.markFailed(cause)
-	c.mu.Unlock()
-	c.touch()
-}
-
-// markFailed is fail for a caller that holds c.mu, and calls touch afterwards.
-func (c *Conn) markFailed(cause error) {
-	if !c.is(failed | closed) {
-		c.flags.Or(failed | writesShut)
-		c.cause = cause
-		c.wakeWriters()
-		c.charge(&c.outputCharge, 0)
-		c.charge(&c.inputCharge, 0)
-	}
-}
-
-func (c *Conn) failCall(call string, errno syscall.Errno) { c.fail(os.NewSyscallError(call, errno)) }
-
-// isFinished reports whether both directions have ended in good order.
-func (c *Conn) isFinished() bool {
-	return c.at(finSent) && c.at(peerFinished) && c.at(closing|toldEOF) || c.at(gaveUp)
-}
-
-// tearDown frees the connection, once the backend has let go of its socket.
-func (c *Conn) tearDown() {
-	b := c.home.io.Backend()
-	if c.at(receiving | awaitingRoom) {
-		b.Cancel(backend.Receive, c.socket)
-		b.Cancel(backend.Writable, c.socket)
-		return
-	}
-	cause, reset := c.markClosed()
-	if c.socket.FD >= 0 {
-		if reset {
-			sys.ResetOnClose(c.socket.FD)
-		}
-		b.Release(c.socket)
-	}
-	c.home.io.Detach(c.socket.Slot)
-	c.announceClose(cause)
-}
-
-// markClosed drops the output and returns the cause. A failure resets the stream,
-// so that the peer cannot take it for complete.
-func (c *Conn) markClosed() (cause error, reset bool) {
+// Cause returns why the connection is closing, or nil if it is not. Until OnClose, a failure
+// can still replace it. It is goroutine-safe.
+func (c *Conn) Cause() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.cause = cmp.Or(c.cause, io.EOF)
-	reset = c.is(failed)
-	c.flags.Or(closed | writesShut)
-	c.out = c.out.Discard()
-	c.charge(&c.outputCharge, 0)
-	c.charge(&c.inputCharge, 0)
-	if c.is(unwritable) {
-		c.setWritable(true)
-	}
-	if x := c.extras.Load(); x != nil {
-		x.sources = nil
-		if x.tls != nil {
-			x.tls.close()
-		}
-		if x.cancel != nil {
-			x.cancel(c.cause)
-		}
-	}
-	return c.cause, reset
+	return c.causeLocked()
 }
 
-func (c *Conn) announceClose(cause error) {
-	x := c.extras.Load()
-	if x != nil {
-		x.clocks.stop()
+// Hold keeps the peer's EOF and a graceful shutdown from closing the connection
+// until release is called, for a reply that is made elsewhere. Both are
+// goroutine-safe. A release takes effect after the caller's earlier writes and
+// tasks, and a second one does nothing.
+func (c *Conn) Hold() (release func()) {
+	c.holds.Add(1)
+	var released atomic.Bool
+	return func() {
+		if !released.Swap(true) {
+			c.afterTasks(c.release)
+		}
 	}
-	switch {
-	case c.at(opened):
-		c.call(func() { c.home.handler.OnClose(c, cause) })
-	case x != nil && x.dial != nil:
-		x.dial.finish(cause)
-	case x != nil && x.tls != nil:
-		c.reportHandshakeError(cause)
+}
+
+func (c *Conn) release() {
+	if c.holds.Add(-1) == 0 && c.status().phase == phaseFinishing {
+		c.touch()
+	}
+}
+
+// tearDown frees the connection, once the backend has let go of its socket. Each operation
+// that ends asks for another flush.
+func (c *Conn) tearDown() {
+	h, b := c.home, c.home.io.Backend()
+	if c.receiving || c.sender >= senderSending {
+		b.Cancel(backend.Receive, c.socket())
+		b.Cancel(backend.Writable, c.socket())
+		return
+	}
+	c.mu.Lock()
+	cause, lostOutput := c.markClosed(io.EOF)
+	c.dropOutput()
+	c.layer().close(c)
+	var groups []*Group
+	if x := c.extras.Load(); x != nil {
+		if groups, x.groups, x.sources = x.groups, nil, nil; x.cancel != nil {
+			x.cancel(cause)
+		}
+	}
+	c.uncharge()
+	c.mu.Unlock()
+
+	if lostOutput {
+		h.io.Network().ResetOnClose(c.fd) // so that the peer cannot take the stream for complete
+	}
+	b.Release(c.socket())
+	h.io.Detach(c.slot)
+	c.stopClocks()
+	for _, g := range groups {
+		g.Leave(c)
+	}
+	if c.layer().closed(c, cause); c.opened {
+		c.call(func() { (*c.handler).OnClose(c, cause) })
 	}
 	c.kept.Consume(c.kept.Len())
-	if c.home.shard != nil {
-		c.home.shard.remove(c)
+	h.roster.remove(c)
+	if h.shard != nil {
+		h.shard.server.forget()
 	}
-	if c.home.inbound {
-		c.home.io.Release()
+	if h.origin != dialled {
+		h.io.Release()
 	}
 }

@@ -13,5 +13,5 @@ func TestConnSize(t *testing.T) {
 	if strconv.IntSize != 64 {
 		t.Skip("the size is pinned for 64-bit words")
 	}
-	assert.EqualValues(t, 136, unsafe.Sizeof(Conn{}))
+	assert.EqualValues(t, 160, unsafe.Sizeof(Conn{}))
 }

@@ -1,257 +1,173 @@
 package transport
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"net"
-	"net/netip"
 	"os"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/loopio"
-	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/loop"
 )
 
-// A dialer takes a connection from an address to OnOpen. It runs on the loop.
+// A dialer takes a connection from an address to OnOpen. It runs on the loop, except in
+// connect. Until there is a socket it has a slot of its own, so that a shutdown waits for it,
+// and until OnOpen it stands in for the handler.
 type dialer struct {
-	conn   *Conn
+	BaseHandler
 	home   home
 	config DialConfig
 	target endpoint
 	done   func(*Conn, error)
 
-	stopWatch, stopLookup func()
-	addresses             []netip.AddrPort // still to try; one zero address for a Unix path
-	peer                  netip.AddrPort
-	firstErr              error
-	deadline              time.Duration
-	contextDeadline       time.Duration
-	attemptDeadline       time.Duration
-	expired               bool         // the attempt is being cancelled for lack of time
-	stage                 loopio.Stage // of a shutdown that began meanwhile
+	slot      uint32
+	cancel    context.CancelCauseFunc
+	stopWatch func() bool
 }
 
-func newDialer(l *loop.Loop, handler Handler, config DialConfig, done func(*Conn, error)) (*dialer, error) {
+func newDialer(l *loop.Loop, origin origin, handler Handler, config DialConfig, done func(*Conn, error)) (*dialer, error) {
 	if handler == nil {
 		return nil, errNilHandler
 	}
 	if done == nil {
 		return nil, loop.ErrNilTask
 	}
-	if err := cmp.Or(config.complete(), notNegative("Timeout", config.Timeout)); err != nil {
+	err := cmp.Or(config.complete(), notNegative("Timeout", config.Timeout))
+	if err == nil && config.TLS != nil {
+		config.TLSRole, err = config.TLSRole.resolve(config.TLS, origin)
+	}
+	if err != nil {
 		return nil, err
 	}
-	d := &dialer{config: config, done: done, contextDeadline: never}
-	d.home = home{loop: l, io: loopio.Of(l), handler: handler, options: &d.config.Options}
-	d.conn = &Conn{home: &d.home, state: config.State, socket: backend.Socket{FD: -1}, steps: connecting}
-	d.conn.needExtras().dial = d
+	config.Preface, config.Input = bytes.Clone(config.Preface), bytes.Clone(config.Input)
+	d := &dialer{config: config, done: done}
+	d.home = home{loop: l, io: loopio.Of(l), handler: handler, options: new(config.Options), origin: origin}
+	if config.Budget != nil {
+		d.home.roster = config.Budget.rosters[0]
+	}
 	return d, nil
 }
 
-func (d *dialer) adopt() {
-	err := d.home.io.Hold()
+func (d *dialer) start(parent context.Context) {
+	err := parent.Err()
+	if err == nil {
+		d.slot, err = d.home.io.Attach(d)
+	}
 	if err != nil {
-		sys.Close(d.conn.socket.FD)
-		d.finish(err)
+		d.fail(err)
 		return
 	}
-	d.home.inbound = true
-	_ = d.conn.attach() // the loop was not stopping a line ago, and this is its goroutine
-	d.connected()
-}
-
-func (d *dialer) start(ctx context.Context) {
-	c := d.conn
-	if err := ctx.Err(); err != nil {
-		d.finish(err)
-		return
-	}
-	if err := c.attach(); err != nil {
-		d.finish(err)
-		return
-	}
-	timeout := cmp.Or(d.config.Timeout, 30*time.Second)
-	d.deadline = later(d.home.loop.Now(), timeout)
-	d.attemptDeadline = d.deadline
-	if ctx.Done() != nil {
-		d.watch(ctx)
-	}
-	if ip, err := netip.ParseAddr(d.target.host); d.target.isUnix() || err == nil {
-		d.tryAll([]netip.Addr{ip})
-	} else {
-		d.lookUp(ctx)
-	}
-	c.touch()
-}
-
-// watch has ctx cancel the dial, but not the connection that comes of it.
-func (d *dialer) watch(ctx context.Context) {
-	stop := context.AfterFunc(ctx, func() {
-		d.conn.control(func() {
-			if !d.conn.at(opened) {
-				d.conn.fail(ctx.Err())
-			}
-		})
-	})
-	d.stopWatch = func() { stop() }
-	if deadline, ok := ctx.Deadline(); ok {
-		d.contextDeadline = later(d.home.loop.Now(), max(time.Until(deadline), 1))
-	}
-}
-
-func (d *dialer) lookUp(parent context.Context) {
-	ctx, cancel := context.WithCancel(parent)
-	d.stopLookup = cancel
+	var ctx context.Context
+	ctx, d.cancel = context.WithCancelCause(parent)
+	// Package net shares out the time by a deadline, but it is the loop's clock that ends it.
+	limit := cmp.Or(d.config.Timeout, 30*time.Second)
+	timeout := d.home.loop.NewTimeout(func() { d.cancel(os.ErrDeadlineExceeded) })
+	timeout.Reset(limit)
 	go func() {
-		network := "ip" + strings.TrimPrefix(d.target.network, "tcp")
-		ips, err := d.config.Resolver.LookupNetIP(ctx, network, cmp.Or(d.target.host, "localhost"))
-		d.conn.control(func() {
-			if d.firstErr = cmp.Or(parent.Err(), err); !d.conn.is(failed | closed) {
-				d.tryAll(ips)
+		stream, err := d.connect(ctx, limit)
+		// The slot keeps the loop from refusing.
+		_ = d.home.io.Step(func() {
+			timeout.Stop()
+			d.home.io.Detach(d.slot)
+			if err != nil {
+				d.fail(cmp.Or(parent.Err(), err))
+			} else if c := d.connected(stream); c != nil {
+				d.watch(parent, c)
 			}
 		})
 	}()
 }
 
-func (d *dialer) tryAll(ips []netip.Addr) {
-	for _, ip := range ips {
-		if ip = ip.Unmap(); ip.Is4() && d.target.network == "tcp6" || ip.Is6() && d.target.network == "tcp4" {
-			d.firstErr = fmt.Errorf("%v is not a %s address", ip, d.target.network)
-		} else {
-			d.addresses = append(d.addresses, netip.AddrPortFrom(ip, d.target.port))
-		}
-	}
-	d.tryNext(nil)
-}
+// Complete is never called: the slot has no socket.
+func (*dialer) Complete(*backend.Event) {}
 
-// tryNext gives up the current attempt, if any, for a reason, and begins the next.
-func (d *dialer) tryNext(reason error) {
-	c := d.conn
-	defer c.touch()
-	for {
-		if d.firstErr = cmp.Or(d.firstErr, reason); c.socket.FD >= 0 {
-			d.home.io.Backend().Release(c.socket)
-			c.socket.FD = -1
-		}
-		if len(d.addresses) == 0 {
-			c.fail(d.firstErr)
-			return
-		}
-		d.attemptDeadline, d.expired = d.deadline, false
-		if now, left := d.home.loop.Now(), time.Duration(len(d.addresses)); left > 1 {
-			d.attemptDeadline = now + (min(d.deadline, d.contextDeadline)-now)/left
-		}
-		d.peer, d.addresses = d.addresses[0], d.addresses[1:]
-		if reason = d.connect(); reason == nil {
-			d.awaitConnect()
-			return
-		}
+func (d *dialer) Stop(stage loopio.Stage) {
+	if stage == loopio.StageAbort {
+		d.cancel(ErrAborted)
 	}
 }
 
-func (d *dialer) connect() (err error) {
-	s := &d.conn.socket
-	if s.FD, err = sys.NewStream(d.peer); err != nil {
-		return err
-	}
-	options := &d.config.Socket
-	if panicked := d.home.io.Guard(options.Control, func() { err = options.apply(s.FD, !s.Unix, false) }); panicked != nil || err != nil {
-		return cmp.Or(panicked, err)
-	}
-	return sys.Connect(s.FD, d.peer, d.target.address)
-}
-
-func (d *dialer) awaitConnect() {
-	d.conn.steps |= awaitingRoom
-	d.home.io.Backend().Start(backend.Writable, d.conn.socket)
-}
-
-func (d *dialer) checkTime(now time.Duration) {
-	switch c := d.conn; {
-	case now < d.attemptDeadline:
-	case c.at(awaitingRoom):
-		d.attemptDeadline, d.expired = never, true
-		d.home.io.Backend().Cancel(backend.Writable, c.socket)
+func (d *dialer) connect(ctx context.Context, limit time.Duration) (backend.Stream, error) {
+	defer d.cancel(nil)
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	options := d.config.Socket.forBackend(false)
+	stream, err := d.home.io.Network().Dial(limited, d.target.network, d.target.address, d.config.Resolver, options)
+	deadline, _ := limited.Deadline()
+	switch own, has := ctx.Deadline(); {
+	case err == nil:
+		return stream, nil
+	case ctx.Err() != nil:
+		return stream, context.Cause(ctx)
+	// Package net can see a deadline pass just before the context does.
+	case time.Now().Before(deadline):
+		return stream, err
+	case has && own.Equal(deadline):
+		return stream, context.DeadlineExceeded
 	default:
-		c.fail(os.ErrDeadlineExceeded)
+		return stream, os.ErrDeadlineExceeded
 	}
 }
 
-func (d *dialer) connectEnded(errno syscall.Errno) {
-	switch c := d.conn; {
-	case c.is(failed):
-		c.touch()
-	case errno == 0:
-		if err := d.readAddresses(); err != nil {
-			d.tryNext(err)
-		} else {
-			d.connected()
+// connected returns the connection if that still has a handshake to make.
+func (d *dialer) connected(stream backend.Stream) (opening *Conn) {
+	d.home.unix = stream.Local.IsUnix()
+	c, err := newConn(d.home.at(stream.Local, stream.Peer), stream)
+	if err != nil {
+		if d.home.origin == adopted {
+			d.home.io.Release()
 		}
-	case d.expired:
-		d.tryNext(os.ErrDeadlineExceeded)
-	case errno == syscall.ECANCELED:
-		d.awaitConnect()
-	default:
-		d.tryNext(os.NewSyscallError("poll", errno))
-	}
-}
-
-func (d *dialer) readAddresses() error {
-	c := d.conn
-	if err := sys.ConnectResult(c.socket.FD); err != nil {
-		return err
-	}
-	if c.socket.Unix {
-		d.home.local, d.home.peerName = &net.UnixAddr{Net: "unix", Name: "@"}, d.target.address
+		d.fail(err)
 		return nil
 	}
-	local := sys.LocalAddress(c.socket.FD)
-	if local == d.peer {
-		// Dialling a closed local port, the kernel can pick that very port to dial from.
-		return os.NewSyscallError("connect", syscall.ECONNREFUSED)
+	c.state, c.handler = d.config.State, new(Handler(d))
+	if len(d.config.Preface) > 0 {
+		_, _ = c.Write(d.config.Preface) // a failure closes the connection
 	}
-	c.setPeer(d.peer)
-	d.home.local, d.home.peerName = net.TCPAddrFromAddrPort(local), d.peer.Addr().Zone()
-	return nil
-}
-
-func (d *dialer) connected() {
-	c := d.conn
-	if c.steps &^= connecting; d.config.TLS == nil {
+	c.Unread(d.config.Input)
+	if d.config.TLS == nil {
 		c.open()
-		return
+		return nil
 	}
-	config := d.config.TLS
-	if config.ServerName == "" {
-		config = config.Clone()
-		config.ServerName = d.target.host
-	}
-	c.connectTLS(config)
+	c.beginTLS(d.config.TLSRole, d.config.TLS, nil)
+	return c
 }
 
-// finish completes the dial, with an error unless the connection is open.
-func (d *dialer) finish(err error) {
-	for _, stop := range []func(){d.stopWatch, d.stopLookup} {
-		if stop != nil {
-			stop()
-		}
+// watch has ctx cancel the handshake, but not the connection that comes of it.
+func (d *dialer) watch(ctx context.Context, c *Conn) {
+	d.stopWatch = context.AfterFunc(ctx, func() {
+		c.step(func() {
+			if !c.opened {
+				c.abort(ctx.Err())
+			}
+		})
+	})
+}
+
+func (d *dialer) OnOpen(c *Conn) {
+	c.handler = &c.home.handler
+	c.call(func() { c.home.handler.OnOpen(c) })
+	if err := d.complete(c, nil); err != nil {
+		c.abort(err)
 	}
-	c, done := d.conn, d.done
-	c.extras.Load().dial, d.done = nil, nil
-	if err != nil {
-		err = fmt.Errorf("transport: dial %s %q: %w", d.target.network, d.target.address, err)
-		_ = d.home.io.Guard(done, func() { done(nil, err) })
-		return
+}
+
+func (d *dialer) OnHandshakeError(_ *Conn, cause error) { d.fail(cause) }
+
+func (d *dialer) fail(cause error) {
+	failure, fromNet := cause.(*net.OpError) //nolint:errorlint // only the outermost names the dial
+	if !fromNet || failure.Op != "dial" {
+		failure = &net.OpError{Op: "dial", Net: d.target.network, Addr: d.target, Err: cause}
 	}
-	if err := d.home.io.Guard(done, func() { done(c, nil) }); err != nil {
-		c.fail(err)
+	_ = d.complete(nil, failure) // there is no connection to close
+}
+
+func (d *dialer) complete(c *Conn, err error) (panicked error) {
+	if d.stopWatch != nil {
+		d.stopWatch()
 	}
-	if d.stage != 0 {
-		(*connOwner)(c).Stop(d.stage)
-	}
+	return d.home.io.Guard(d.done, func() { d.done(c, err) })
 }

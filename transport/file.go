@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/fairloop/fairloop/internal/buffer"
-	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // Up to smallFile bytes, reading a file costs less than a sendfile of its own.
@@ -16,7 +15,7 @@ const smallFile = 32 << 10
 // SendFile queues length bytes of a regular file from offset, in order with other
 // writes. The caller may close the file on return. A range that the file does not
 // have is refused; if the file shrinks later, the connection closes. Both errors
-// wrap io.ErrUnexpectedEOF. It is goroutine-safe.
+// wrap io.ErrUnexpectedEOF. It can wait for the disk, and is goroutine-safe.
 func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 	if offset < 0 || length < 0 {
 		return fmt.Errorf("transport: cannot send %d bytes from offset %d", length, offset)
@@ -33,15 +32,15 @@ func (c *Conn) SendFile(file *os.File, offset, length int64) error {
 	case length > info.Size()-offset:
 		return errShortFile
 	}
-	fd, err := sys.Duplicate(file)
+	kept, err := c.home.io.Network().KeepFile(file)
 	if err != nil {
 		return err
 	}
 	if err := c.beginWrite(0, false); err != nil {
-		sys.Close(fd)
+		_ = kept.Close() // it was not even read
 		return err
 	}
-	c.out.AddFile(&buffer.File{FD: fd, Offset: offset, Size: length})
+	c.out.AddFile(&buffer.File{File: kept, Offset: offset, Size: length})
 	return c.endWrite()
 }
 

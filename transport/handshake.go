@@ -2,135 +2,136 @@ package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"runtime/debug"
 	"sync"
-	"time"
 
 	"github.com/fairloop/fairloop/internal/buffer"
-	"github.com/fairloop/fairloop/internal/fifo"
-	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/loop"
 )
 
-const (
-	// maxEarlyInput is how much a handshake may have unread before reading stops.
-	maxEarlyInput = 32 << 10
-	// crowdedPatience is how long a handshake may wait on its peer while others wait
-	// for its place, so that stalled peers cannot keep everyone out.
-	crowdedPatience = time.Second
-)
+// maxEarlyInput is how much a handshake may have unread before reading stops.
+const maxEarlyInput = 32 << 10
 
-var (
-	errHandshakeTimeout = fmt.Errorf("transport: TLS handshake timeout: %w", os.ErrDeadlineExceeded)
-	errHandshakeCrowded = fmt.Errorf("transport: TLS handshake stalled while others were waiting: %w", os.ErrDeadlineExceeded)
-)
+var errHandshakeExited = errors.New("a callback called runtime.Goexit")
 
 // A handshake runs on a goroutine, since crypto/tls cannot suspend one and its
 // mathematics would hold the loop.
 type handshake struct {
-	gate        *handshakeGate // nil for a client
-	deadline    time.Duration
-	started     bool
-	established bool // set on the loop, once the goroutine is done
+	places  places
+	ctx     context.Context
+	cancel  context.CancelFunc
+	timeout *loop.Timeout
+	done    func() // or nil
 
-	// Guarded by conn.mu.
-	early        buffer.Input
-	earlyEOF     bool
-	arrived      sync.Cond
-	waiting      bool
-	waitingSince time.Duration
-	cancel       context.CancelFunc
+	role            TLSRole
+	started, failed bool // the loop's
+	hasPlace        bool // the goroutine's
+
+	// Guarded by Conn.mu.
+	early    buffer.Input
+	earlyEOF bool
+	taken    int // by crypto/tls, which keeps all of it until it has a whole message
+	arrived  sync.Cond
 }
 
-func (c *Conn) newSession() *tlsSession {
-	t := &tlsSession{conn: c}
-	t.arrived.L = &c.mu
-	t.deadline = later(c.home.loop.Now(), c.home.options.HandshakeTimeout)
-	c.needExtras().tls = t
-	c.touch()
-	return t
-}
+// places bound the handshakes that are computing. A nil one has no bound.
+type places chan struct{}
 
-// acceptTLS prepares a server's handshake, which starts with the client's first bytes.
-func (c *Conn) acceptTLS(config *tls.Config, gate *handshakeGate) {
-	t := c.newSession()
-	t.tls, t.gate = tls.Server((*tlsPipe)(t), config), gate
-}
-
-func (c *Conn) connectTLS(config *tls.Config) {
-	t := c.newSession()
-	t.tls, t.started = tls.Client((*tlsPipe)(t), config), true
-	go t.shakeHands()
-}
-
-// feed passes input to the handshake.
-func (t *tlsSession) feed(data []byte) {
-	t.conn.mu.Lock()
-	t.early.Append(data)
-	t.waiting = false
-	t.arrived.Signal()
-	t.conn.mu.Unlock()
-	if !t.started {
-		t.started = true
-		t.gate.run(t.shakeHands)
+func newHandshake(c *Conn, role TLSRole, done func()) *handshake {
+	h := &handshake{role: role, done: done, timeout: c.limitHandshake("TLS handshake")}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	if h.arrived.L = &c.mu; c.home.shard != nil {
+		h.places = c.home.shard.server.handshakes
 	}
-	t.conn.touch()
+	return h
 }
 
-// feedEOF tells the handshake that the peer has finished.
-func (t *tlsSession) feedEOF() {
-	if !t.started {
-		t.conn.beginClose(io.EOF)
+// feedHandshake passes input on. A server starts with its client's first bytes.
+func (t *tlsLayer) feedHandshake(data []byte) {
+	c, h := t.conn, t.handshake
+	if h.failed {
 		return
 	}
-	t.conn.mu.Lock()
-	t.earlyEOF = true
-	t.arrived.Signal()
-	t.conn.mu.Unlock()
-}
-
-// congested reports whether reading should wait for the handshake.
-func (t *tlsSession) congested() bool {
-	if t.established {
-		return false
-	}
-	t.conn.mu.Lock()
-	defer t.conn.mu.Unlock()
-	return t.early.Len() > maxEarlyInput
-}
-
-// awaitInput is the handshake's read.
-func (t *tlsSession) awaitInput(into []byte) (int, error) {
-	c := t.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for t.early.Len() == 0 {
-		if c.is(closed) {
-			return 0, net.ErrClosed
-		}
-		if t.earlyEOF {
-			return 0, io.ErrUnexpectedEOF
-		}
-		t.waiting, t.waitingSince = true, c.home.loop.Now()
-		t.arrived.Wait()
-	}
-	if t.early.Len() > maxEarlyInput {
+	if len(data) > 0 {
+		c.mu.Lock()
+		h.early.Append(data)
+		h.arrived.Signal()
+		c.unlockAndCharge()
 		c.touch()
 	}
-	n := copy(into, t.early.Bytes())
-	t.early.Consume(n)
-	return n, nil
+	if !h.started && (len(data) > 0 || h.role == TLSClient) {
+		h.started = true
+		go t.shakeHands()
+	}
 }
 
-func (t *tlsSession) shakeHands() {
-	c := t.conn
-	var err error
+func (t *tlsLayer) feedHandshakeEOF() {
+	c, h := t.conn, t.handshake
+	if !h.started {
+		t.abandon(io.EOF)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h.earlyEOF = true
+	h.arrived.Signal()
+}
+
+func (h *handshake) congested(c *Conn) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !h.failed && h.early.Len() > maxEarlyInput
+}
+
+// held counts what crypto/tls has taken twice, since its buffers grow by doubling.
+func (h *handshake) held() int { return h.early.Held() + 2*h.taken }
+
+// read waits for input, and holds no place meanwhile.
+func (h *handshake) read(c *Conn, into []byte) (n int, err error) {
+	c.mu.Lock()
+	for h.early.Len() == 0 && !h.earlyEOF {
+		h.leavePlace()
+		h.arrived.Wait()
+	}
+	if h.early.Len() > maxEarlyInput {
+		c.touch()
+	}
+	n = copy(into, h.early.Bytes())
+	h.early.Consume(n)
+	h.taken += n
+	if c.unlockAndCharge(); n == 0 {
+		return 0, io.ErrUnexpectedEOF
+	}
+	return n, h.takePlace()
+}
+
+func (h *handshake) takePlace() error {
+	if h.places == nil || h.hasPlace {
+		return nil
+	}
+	select {
+	case h.places <- struct{}{}:
+		h.hasPlace = true
+		return nil
+	case <-h.ctx.Done():
+		return net.ErrClosed
+	}
+}
+
+func (h *handshake) leavePlace() {
+	if h.hasPlace {
+		h.hasPlace = false
+		<-h.places
+	}
+}
+
+func (t *tlsLayer) shakeHands() {
+	c, h := t.conn, t.handshake
+	err := errHandshakeExited
 	defer func() {
 		// The configuration's callbacks are the user's code.
 		if value := recover(); value != nil {
@@ -138,98 +139,47 @@ func (t *tlsSession) shakeHands() {
 			c.home.io.Logger().Error("recovered a panic in a TLS handshake", "panic", value, "stack", string(panicked.Stack))
 			err = panicked
 		}
-		c.control(func() { t.handshakeEnded(err) })
+		h.leavePlace()
+		c.step(func() { t.handshakeEnded(err) })
 	}()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	c.mu.Lock()
-	t.cancel = cancel
-	c.mu.Unlock()
-	if !c.is(failed | closed) {
-		err = t.tls.HandshakeContext(ctx)
-	}
-}
-
-func (t *tlsSession) handshakeEnded(err error) {
-	c := t.conn
-	if c.is(failed | closed) {
+	if refused := h.takePlace(); refused != nil {
+		err = refused
 		return
 	}
-	if err != nil {
-		t.abandon(fmt.Errorf("transport: TLS handshake: %w", err))
-		if t.gate == nil {
-			c.steps |= peerFinished // a dial reports its failure without waiting
+	err = t.tls.HandshakeContext(h.ctx)
+}
+
+func (t *tlsLayer) handshakeEnded(err error) {
+	c, h := t.conn, t.handshake
+	if h.timeout.Stop(); c.status().phase >= phaseAborting {
+		return
+	}
+	if h.cancel(); err != nil {
+		h.failed = true
+		if t.abandon(fmt.Errorf("transport: TLS handshake: %w", err)); h.role == TLSClient {
+			c.endReads(readDone) // a dial reports its failure without waiting
 		}
 		return
 	}
-	t.established, t.cancel = true, nil
-	c.open()
+	t.establish()
+	defer h.early.Consume(h.early.Len())
+	switch c.touch(); {
+	case !c.opened:
+		c.open()
+	case h.done != nil && c.status().phase < phaseClosing:
+		c.call(h.done)
+	}
 	// crypto/tls may hold records that came with the handshake, even if early is empty.
-	t.received(append([]byte{}, t.early.Bytes()...))
-	t.early.Consume(t.early.Len())
-}
-
-// endHandshake stops the goroutine, if there is one. The caller holds conn.mu.
-func (t *tlsSession) endHandshake() {
-	if !t.established {
-		t.early.Consume(t.early.Len())
-	}
-	if t.arrived.Signal(); t.cancel != nil {
-		t.cancel()
+	if t.decrypt(h.early.Bytes()); h.earlyEOF {
+		c.endReads(readEnded)
 	}
 }
 
-func (t *tlsSession) checkTime(now time.Duration) {
-	c := t.conn
-	c.mu.Lock()
-	stalled := t.waiting && now-t.waitingSince >= crowdedPatience
-	c.mu.Unlock()
-	if now >= t.deadline {
-		c.fail(errHandshakeTimeout)
-	} else if stalled && t.gate != nil && t.gate.crowded() {
-		c.fail(errHandshakeCrowded)
-	}
-}
-
-func (c *Conn) reportHandshakeError(cause error) {
-	if h, ok := optional.Find[HandshakeErrorHandler](c.home.handler); ok {
-		c.call(func() { h.OnHandshakeError(c, cause) })
-	} else if !errors.Is(cause, io.EOF) && !errors.Is(cause, net.ErrClosed) { // a port check, or our own shutdown
-		c.home.io.Logger().Info("a TLS handshake failed", "peer", c.RemoteAddr().String(), "error", cause)
-	}
-}
-
-// A handshakeGate runs a bounded number of handshakes at a time, in order.
-type handshakeGate struct {
-	mu             sync.Mutex
-	limit, running int
-	waiting        fifo.Queue[func()]
-}
-
-func (g *handshakeGate) run(handshake func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.waiting.Push(handshake); g.running < g.limit {
-		g.running++
-		go g.work(g.waiting.Pop())
-	}
-}
-
-func (g *handshakeGate) work(handshake func()) {
-	for handshake != nil {
-		handshake()
-		g.mu.Lock()
-		if handshake = nil; g.waiting.Len() > 0 {
-			handshake = g.waiting.Pop()
-		} else {
-			g.running--
-		}
-		g.mu.Unlock()
-	}
-}
-
-func (g *handshakeGate) crowded() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.waiting.Len() > 0
+// stop ends the goroutine, if there is one. The caller holds Conn.mu.
+func (h *handshake) stop() {
+	h.timeout.Stop()
+	h.cancel()
+	h.early.Consume(h.early.Len())
+	h.earlyEOF = true
+	h.arrived.Signal()
 }

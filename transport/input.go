@@ -2,65 +2,114 @@ package transport
 
 import (
 	"fmt"
+	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/race"
 )
 
 // Unconsumed returns the number of kept bytes. In OnEOF and OnClose, those are an
 // incomplete message. It is not goroutine-safe: call it on the loop, and not from
 // OnData.
-func (c *Conn) Unconsumed() int { return c.kept.Len() }
-
-func pausedExplicitly(flags uint32) bool { return flags&userPaused != 0 || flags >= linkPause }
-
-func pausedByOutput(flags uint32) bool {
-	return flags&(pausesItself|unwritable) == pausesItself|unwritable
+func (c *Conn) Unconsumed() int {
+	c.mustBeOnLoop("Unconsumed")
+	return c.kept.Len()
 }
 
-func (c *Conn) paused() bool {
-	flags := c.flags.Load()
-	return pausedExplicitly(flags) || pausedByOutput(flags)
-}
-
-func (c *Conn) mayDeliver() bool { return !c.paused() && !c.is(failed) && !c.at(closing) }
-
-// updateReceive starts or cancels reading. A pause by the connection's own output
-// usually ends with the next send, so that cancels only once input is piling up.
-func (c *Conn) updateReceive() {
-	wanted := !pausedExplicitly(c.flags.Load()) && !c.at(inputUnoffered)
-	if t := c.session(); t != nil && t.congested() {
-		wanted = false
+// Unread puts a copy of p in front of the unconsumed input, for a handler that has read
+// ahead and now gives way to another. It is not goroutine-safe: call it on the loop, and not
+// from OnData.
+func (c *Conn) Unread(p []byte) {
+	if c.mustBeOnLoop("Unread"); len(p) == 0 || c.Closed() {
+		return
 	}
-	switch wanted = (wanted || c.at(closing)) && !c.at(peerFinished|backingOff|gaveUp); {
-	case wanted && !c.at(receiving):
-		c.steps |= receiving
-		c.home.io.Backend().Start(backend.Receive, c.socket)
-	case !wanted && c.at(receiving):
-		c.home.io.Backend().Cancel(backend.Receive, c.socket)
+	var joined buffer.Input
+	joined.Append(p)
+	joined.Append(c.kept.Bytes())
+	c.kept.Consume(c.kept.Len())
+	c.kept = joined
+	c.restartInput()
+}
+
+func (c *Conn) mayDeliver() bool { return !c.Paused() && c.status().phase < phaseClosing }
+
+// inputIsDelivered reports whether the handler has seen all that is kept.
+func (c *Conn) inputIsDelivered() bool {
+	return c.kept.Len() == 0 || !c.unoffered && c.signals.Load()&offerAgain == 0
+}
+
+// hasInput looks at the socket.
+func (c *Conn) hasInput() bool {
+	return c.status().read == readOpen && c.home.io.Backend().HasInput(c.socket())
+}
+
+// wantsInput reports whether to read. A pause by the connection's own output usually ends
+// with the next send, so that stops reading only once input is piling up.
+func (c *Conn) wantsInput() bool {
+	switch s := c.status(); {
+	case s.read != readOpen, c.isBackingOff(), c.layer().congested(c):
+		return false
+	case s.phase == phaseClosing:
+		return !c.hasDiscardedEnough()
+	case c.unoffered:
+		return false
+	default: // a broken connection must find out whether any input is left
+		return c.pauses.Load()&^upgradePause == 0 || s.write == writeBroken
+	}
+}
+
+func (c *Conn) updateReceive() {
+	switch wanted := c.wantsInput(); {
+	case wanted && !c.receiving:
+		c.receiving = true
+		c.home.io.Backend().Start(backend.Receive, c.socket())
+	case !wanted && c.receiving:
+		c.home.io.Backend().Cancel(backend.Receive, c.socket())
 	}
 }
 
 // received takes bytes from the socket.
 func (c *Conn) received(data []byte) {
+	c.bytesIn.Add(uint64(len(data)))
 	if s := c.home.shard; s != nil {
 		s.bytesIn.Add(uint64(len(data)))
 	}
-	if c.at(closing|peerFinished) || c.is(failed) {
+	s := c.status()
+	if s.read != readOpen || s.phase >= phaseAborting {
 		return
 	}
-	if x := c.extras.Load(); x != nil {
-		if c.noteRead(&x.clocks); x.tls != nil {
-			x.tls.received(data)
-			return
-		}
+	if c.noteRead(len(data)); s.write == writeBroken {
+		c.touch()
 	}
-	c.input(data)
+	c.layer().receive(c, data)
+}
+
+func (c *Conn) receiveEnded(errno syscall.Errno) {
+	c.receiving = false
+	if err := c.judge("read", errno); err != nil {
+		c.breakReads(err)
+	} else if errno != 0 {
+		return
+	}
+	c.socketEnded()
+}
+
+// socketEnded takes c.mu before anything is told, so a direct send that has taken the
+// socket's error has recorded it.
+func (c *Conn) socketEnded() {
+	if c.status().read == readOpen {
+		c.endReads(readSocketEnded)
+		c.layer().socketEnded(c)
+	}
 }
 
 // input offers the stream's next bytes, straight from the receive buffer unless
 // there is kept input for them to follow.
 func (c *Conn) input(data []byte) {
+	if c.status().phase >= phaseClosing {
+		return
+	}
 	if c.kept.Len() > 0 {
 		c.kept.Append(data)
 		poison(data)
@@ -70,7 +119,7 @@ func (c *Conn) input(data []byte) {
 		poison(rest)
 		c.checkKept()
 	}
-	if c.at(inputUnoffered) {
+	if c.unoffered || c.drain == drainDue {
 		c.touch()
 	}
 }
@@ -80,29 +129,38 @@ func (c *Conn) offerKept() {
 	c.checkKept()
 }
 
+// takeKept hands the kept input to a layer.
+func (c *Conn) takeKept() (kept buffer.Input) {
+	kept, c.kept, c.unoffered = c.kept, buffer.Input{}, false
+	c.checkKept()
+	return kept
+}
+
 // checkKept spares input that a pause holds back from the cap. Reading has stopped,
 // and how much had been read by then is neither the peer's doing nor the handler's.
 func (c *Conn) checkKept() {
-	if size := c.kept.Len(); size > c.home.options.MaxInput && !c.at(inputUnoffered) {
-		c.fail(ErrInputLimit)
-	} else if c.charge(&c.inputCharge, size) {
-		c.home.shard.server.evict(c)
+	if c.kept.Len() > c.home.options.MaxInput && !c.unoffered {
+		c.abort(ErrInputLimit)
+	} else if held := units(c.kept.Held()); held != c.keptUnits {
+		c.mu.Lock()
+		c.keptUnits = held
+		c.unlockAndCharge()
 	}
 }
 
 // offer calls OnData for as long as it consumes, and returns the total.
 func (c *Conn) offer(data []byte) (total int) {
-	c.steps &^= inputUnoffered
+	c.unoffered, c.exchange = false, max(c.exchange, exchangeAsked)
 	c.call(func() {
 		for total < len(data) {
 			if !c.mayDeliver() {
-				c.steps |= inputUnoffered
+				c.unoffered = true
 				return
 			}
 			rest := data[total:]
-			n := c.home.handler.OnData(c, rest)
+			n := (*c.handler).OnData(c, rest)
 			if n < 0 || n > len(rest) {
-				c.fail(fmt.Errorf("transport: OnData consumed %d of %d bytes", n, len(rest)))
+				c.abort(fmt.Errorf("transport: OnData consumed %d of %d bytes", n, len(rest)))
 				return
 			}
 			if n == 0 && c.mayDeliver() {

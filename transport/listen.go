@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io/fs"
 	"net"
@@ -10,12 +9,14 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/fairloop/fairloop/internal/sys"
+	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
 )
 
 // Listen serves a TCP or Unix address on loops, and returns once it is listening.
 // A Unix socket file is replaced if nothing listens on it, and removed at shutdown.
+// It waits only to resolve a host name.
 func Listen(loops loop.Set, address string, handler Handler, config Config) (*Server, error) {
 	e, err := parseEndpoint(address, streamNetworks)
 	if err != nil {
@@ -36,20 +37,20 @@ func Listen(loops loop.Set, address string, handler Handler, config Config) (*Se
 		all = all[:1]
 	}
 	for _, l := range all {
-		listener, err := e.listen(e.listenConfig(&config.Socket, config.ReusePort))
-		if err == nil {
-			err = s.addAcceptor(l, listener)
-		}
+		listener, err := e.listen(loopio.Of(l).Network(), config.Socket.forBackend(config.ReusePort))
 		if err != nil {
-			for _, a := range s.acceptors {
-				sys.Close(a.socket.FD)
+			for _, opened := range s.listeners {
+				err = errors.Join(err, opened.Close())
 			}
 			return nil, err
 		}
-		e.address = s.addr.String() // the others take the port that the first was given
+		s.listeners = append(s.listeners, listener)
+		e.address = listener.Addr().String() // the others take the port that the first was given
 	}
 	if e.isFile() {
-		s.acceptors[0].file, _ = os.Lstat(e.address) // if it is gone, there is none to remove
+		if file, err := os.Lstat(e.address); err == nil { // if it is gone, there is none to remove
+			s.socketFile.Store(&file)
+		}
 	}
 	s.start()
 	return s, nil
@@ -66,14 +67,11 @@ func Serve(loops loop.Set, listener net.Listener, handler Handler, config Config
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	if err := s.addAcceptor(loops.Loops()[0], listener); err != nil {
+	served, err := loopio.Of(loops.Loops()[0]).Network().Serve(listener, config.Socket.forBackend(false))
+	if err != nil {
 		return nil, err
 	}
-	socket := s.acceptors[0].socket
-	if err := config.Socket.apply(socket.FD, !socket.Unix, false); err != nil {
-		sys.Close(socket.FD)
-		return nil, err
-	}
+	s.listeners = []backend.Listener{served}
 	s.start()
 	return s, nil
 }
@@ -81,10 +79,10 @@ func Serve(loops loop.Set, listener net.Listener, handler Handler, config Config
 // isFile tells a Unix path from a name in the abstract namespace.
 func (e *endpoint) isFile() bool { return e.isUnix() && !strings.HasPrefix(e.address, "@") }
 
-func (e *endpoint) listen(config *net.ListenConfig) (net.Listener, error) {
-	listener, err := config.Listen(context.Background(), e.network, e.address)
+func (e *endpoint) listen(network backend.Network, options backend.Options) (backend.Listener, error) {
+	listener, err := network.Listen(e.network, e.address, options)
 	if errors.Is(err, syscall.EADDRINUSE) && e.isFile() && isStale(e.address) && os.Remove(e.address) == nil {
-		return config.Listen(context.Background(), e.network, e.address)
+		return network.Listen(e.network, e.address, options)
 	}
 	return listener, err
 }

@@ -3,10 +3,11 @@ package transport
 import (
 	"cmp"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/internal/sys"
+	"github.com/fairloop/fairloop/loop"
 )
 
 // Options are the limits and timeouts of a connection. A zero field means its
@@ -26,16 +27,20 @@ type Options struct {
 	// counting pauses. The default is none.
 	ReadTimeout time.Duration
 	// WriteTimeout closes a connection whose peer has taken none of its waiting
-	// output for this long. The default is one minute, but only while that output
+	// output for this long. The default is ten minutes, but only while that output
 	// keeps this or a linked connection paused. A negative value is none.
 	WriteTimeout time.Duration
 	// IdleTimeout closes a connection without traffic either way for this long, not
 	// counting pauses, or tells an [IdleHandler]. The default is none.
 	IdleTimeout time.Duration
-	// CloseTimeout ends a close that has made no progress for this long. The
-	// default is 10 s.
+	// ReadIdle tells a [ReadIdleHandler] each time this long passes without input, not
+	// counting pauses. WriteIdle tells a [WriteIdleHandler] each time it passes without
+	// output. Neither closes the connection. The default is none.
+	ReadIdle, WriteIdle time.Duration
+	// CloseTimeout ends a close whose peer has taken no output for this long. The
+	// default is ten minutes.
 	CloseTimeout time.Duration
-	// HandshakeTimeout bounds a TLS handshake. The default is 10 s.
+	// HandshakeTimeout bounds a TLS handshake, and a [Preface]. The default is 10 s.
 	HandshakeTimeout time.Duration
 
 	Socket SocketOptions
@@ -55,6 +60,7 @@ type SocketOptions struct {
 	ReceiveBuffer, SendBuffer int
 	// Control sets any other option, before the socket is bound or connected, unless
 	// it comes from Serve or Adopt. Accepted TCP connections inherit from their listener.
+	// It need not run on a loop.
 	Control func(fd uintptr) error
 }
 
@@ -62,7 +68,7 @@ func (o *Options) complete() error {
 	o.HighWatermark = cmp.Or(o.HighWatermark, 256<<10)
 	o.LowWatermark = cmp.Or(o.LowWatermark, o.HighWatermark/2)
 	o.MaxOutput, o.MaxInput = cmp.Or(o.MaxOutput, 64<<20), cmp.Or(o.MaxInput, 64<<20)
-	o.CloseTimeout = cmp.Or(o.CloseTimeout, 10*time.Second)
+	o.CloseTimeout = cmp.Or(o.CloseTimeout, stallLimit)
 	o.HandshakeTimeout = cmp.Or(o.HandshakeTimeout, 10*time.Second)
 	if o.LowWatermark > o.HighWatermark {
 		return fmt.Errorf("transport: LowWatermark %d is above HighWatermark %d", o.LowWatermark, o.HighWatermark)
@@ -72,6 +78,7 @@ func (o *Options) complete() error {
 		notNegative("MaxOutput", o.MaxOutput), notNegative("MaxInput", o.MaxInput),
 		notNegative("ReadTimeout", o.ReadTimeout), notNegative("IdleTimeout", o.IdleTimeout),
 		notNegative("CloseTimeout", o.CloseTimeout), notNegative("HandshakeTimeout", o.HandshakeTimeout),
+		notNegative("ReadIdle", o.ReadIdle), notNegative("WriteIdle", o.WriteIdle),
 		o.Socket.check(),
 	)
 }
@@ -92,14 +99,22 @@ func (o *SocketOptions) forBackend(reusePort bool) backend.Options {
 	return backend.Options{
 		NoDelay: !o.Nagle, ReusePort: reusePort,
 		KeepAlive: max(cmp.Or(o.KeepAlive, 15*time.Second), 0), UserTimeout: o.UserTimeout,
-		ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer, Control: o.Control,
+		ReceiveBuffer: o.ReceiveBuffer, SendBuffer: o.SendBuffer, Control: guarded(o.Control),
 	}
 }
 
-func (o *SocketOptions) apply(fd int32, tcp, reusePort bool) error {
-	err := sys.Configure(fd, tcp, o.forBackend(reusePort))
-	if err == nil && o.Control != nil {
-		err = o.Control(uintptr(fd))
+// guarded turns a panic in a Control function, which runs on a goroutine of ours or of package
+// net, into its error.
+func guarded(control func(fd uintptr) error) func(fd uintptr) error {
+	if control == nil {
+		return nil
 	}
-	return err
+	return func(fd uintptr) (err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = &loop.PanicError{Value: value, Stack: debug.Stack()}
+			}
+		}()
+		return control(fd)
+	}
 }

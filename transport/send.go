@@ -6,44 +6,81 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
-	"github.com/fairloop/fairloop/internal/sys"
 )
 
-// fileSlice bounds how long one sendfile holds the loop.
-const fileSlice = 1 << 20
-
-// From directWrite bytes up, a copy costs more than a system call of its own.
-// directLimit bounds how long that call holds the connection's lock.
 const (
-	directWrite = 16 << 10
-	directLimit = 256 << 10
+	// A backlog over bulkFrom bytes is sent in turns, and so is whatever a flush has beyond
+	// flushLoad. Each send counts sendLoad on top of its bytes.
+	bulkFrom  = 64 << 10
+	flushLoad = 2 << 20
+	sendLoad  = 4 << 10
 )
 
-// send hands the kernel whatever comes next: bytes, a file, or FIN. It reports
-// whether a send is now queued with the backend.
-func (c *Conn) send() (queued bool) {
-	if c.at(awaitingRoom | backingOff | finSent) {
-		return false
+// A sender is what the loop is doing about a connection's output.
+type sender uint8
+
+const (
+	senderIdle    sender = iota
+	senderQueued         // for its turn among the backlogs
+	senderSending        // a Send is under way
+	senderBlocked        // a Writable is under way
+)
+
+func (c *Conn) maySend() bool {
+	s := c.status()
+	return c.sender == senderIdle && s.write < writeShut && s.phase < phaseAborting && !c.isBackingOff()
+}
+
+// send hands over a small reply at once, and queues a backlog for its turn.
+func (c *Conn) send() {
+	if !c.maySend() {
+		return
 	}
-	queue := &c.out
-	if t := c.session(); t != nil {
-		t.encrypt()
-		queue = &t.wire
+	c.mu.Lock()
+	size := c.out.Len() + c.layerOutput()
+	c.mu.Unlock()
+	if io := c.home.io; size > bulkFrom || size > 0 && io.FlushLoad > flushLoad {
+		c.sender = senderQueued
+		io.RequestTurn((*connOwner)(c))
+	} else if size > 0 || c.status().write == writeFlushing {
+		io.FlushLoad += size + sendLoad
+		c.sendNext()
 	}
-	switch parts, file := c.gather(queue); {
+}
+
+// layerOutput returns what is on the wire besides Conn.out. The caller holds c.mu.
+func (c *Conn) layerOutput() int64 {
+	if wire := c.layer().wire(c); wire != &c.out {
+		return (*wire).Len()
+	}
+	return 0
+}
+
+func (o *connOwner) TakeTurn() {
+	c := (*Conn)(o)
+	if c.sender = senderIdle; c.maySend() {
+		c.sendNext()
+	}
+}
+
+// sendNext hands the kernel whatever comes next: bytes, a file, or FIN.
+func (c *Conn) sendNext() {
+	layer := c.layer()
+	mayEnd := layer.prepare(c)
+	switch parts, file := c.gather(layer.wire(c)); {
 	case len(parts) > 0:
-		c.home.io.Backend().Send(c.socket, parts)
-		return true
+		c.sender = senderSending
+		c.home.io.Backend().Send(c.socket(), parts)
 	case file != nil:
-		if n, errno := sys.SendFile(c.socket.FD, file.FD, file.Offset, int(min(file.Size, fileSlice))); n == 0 && errno == 0 {
-			c.fail(errShortFile)
+		n, errno := c.home.io.Network().SendFile(c.fd, file.File, file.Offset, int(min(file.Size, buffer.SendLimit)))
+		if n == 0 && errno == 0 {
+			c.abort(errShortFile)
 		} else {
 			c.sent(n, errno)
 		}
-	case c.at(finWanted) && !c.is(failed):
+	case mayEnd && c.status().write == writeFlushing && !c.status().failed():
 		c.sendFIN()
 	}
-	return false
 }
 
 func (c *Conn) gather(queue **buffer.Output) (parts [][]byte, file *buffer.File) {
@@ -56,97 +93,80 @@ func (c *Conn) gather(queue **buffer.Output) (parts [][]byte, file *buffer.File)
 	return parts, file
 }
 
-// sendDirectly lets a goroutine other than the loop send p itself, behind a little
-// earlier output such as a header, and returns how much of p the kernel took. The
-// caller holds c.mu, which keeps the order and keeps the socket open.
-func (c *Conn) sendDirectly(p []byte) int {
-	// TLS and the idle clock are the loop's, and on the loop a phase's writes share a send.
-	if c.loopSending || c.is(unwritable) || c.session() != nil || c.home.options.IdleTimeout > 0 || c.home.loop.InLoop() {
-		return 0
+func (c *Conn) sendFIN() {
+	if c.markShut(); c.status().finished() {
+		return // closing the socket sends it
 	}
-	var earlier []byte
-	if size := c.out.Len(); size > 0 {
-		parts, _ := c.out.Gather()
-		if len(parts) == 0 || int64(len(parts[0])) != size || size > directWrite {
-			return 0
-		}
-		earlier = parts[0]
+	// A peer that has reset the stream is reported by the read, if one follows.
+	if errno := c.home.io.Network().CloseWrite(c.fd); errno != 0 && errno != syscall.ENOTCONN {
+		c.breakWrites(os.NewSyscallError("shutdown", errno))
 	}
-	n, errno := sys.SendPair(c.socket.FD, earlier, p[:min(len(p), directLimit)])
-	switch errno {
-	case 0, syscall.EAGAIN, syscall.EINTR, syscall.ENOBUFS, syscall.ENOMEM: // the loop tries again
-	default:
-		// The kernel reports a reset only once, and a read would now find a clean EOF.
-		c.markFailed(os.NewSyscallError("write", errno))
-	}
-	c.countSent(n)
-	if c.out = c.out.Consume(int64(min(n, len(earlier)))); c.out == nil {
-		c.out = buffer.NewOutput()
-	}
-	return max(n-len(earlier), 0)
 }
 
 func (c *Conn) countSent(n int) {
+	c.bytesOut.Add(uint64(n))
 	if s := c.home.shard; s != nil {
 		s.bytesOut.Add(uint64(n))
 	}
 }
 
-func (c *Conn) sendFIN() {
-	// With both directions done, closing the socket sends it.
-	if c.steps |= finSent; !c.isFinished() {
-		// A peer that has reset the stream is reported by the read, if one follows.
-		if errno := sys.CloseWrite(c.socket.FD); errno != 0 && errno != syscall.ENOTCONN {
-			c.failCall("shutdown", errno)
+// sent takes the result of a send. After a short one the next says EAGAIN.
+func (c *Conn) sent(n int, errno syscall.Errno) {
+	c.sender = senderIdle
+	switch s := c.status(); {
+	case errno == 0:
+		c.countSent(n)
+		c.noteWrite()
+		if c.layer().sent(c, n); s.phase != phaseOpen || s.write != writeOpen || c.drain == drainDue {
+			c.touch()
+		}
+	case errno == syscall.EAGAIN:
+		c.awaitRoom()
+	case errno == syscall.EPIPE && s.write == writeFlushing && s.read != readOpen && c.layer().onlyFarewellLeft():
+		c.markShut() // a peer need not stay for it
+	default:
+		if err := c.judge("write", errno); err != nil {
+			c.breakWrites(err)
 		}
 	}
 }
 
-// sent takes the result of a send. After a short one the next says EAGAIN.
-func (c *Conn) sent(n int, errno syscall.Errno) {
-	if errno != 0 {
-		c.sendFailed(errno)
-		return
-	}
-	c.countSent(n)
-	x := c.extras.Load()
-	if x != nil {
-		c.noteWrite(&x.clocks)
-	}
-	var more bool
-	if x != nil && x.tls != nil {
-		more = x.tls.sent(n)
-	} else {
-		more = c.consume(n)
-	}
-	if more || c.at(closeWhenDone|finWanted) {
-		c.touch()
-	}
+func (c *Conn) awaitRoom() {
+	c.sender = senderBlocked
+	c.home.io.Backend().Start(backend.Writable, c.socket())
+	c.touch()
+	c.mu.Lock()
+	c.refused = true
+	c.unlockAndCharge()
 }
 
-func (c *Conn) sendFailed(errno syscall.Errno) {
-	switch t := c.session(); {
-	case errno == syscall.EAGAIN:
-		c.steps |= awaitingRoom
-		c.home.io.Backend().Start(backend.Writable, c.socket)
-		c.updateClocks()
-	case errno == syscall.EPIPE && t != nil && t.onlyNotifyLeft && c.at(peerFinished):
-		c.steps |= finSent // a peer need not stay for our close_notify
-		c.touch()
-	default:
-		c.ended("write", errno)
+// consume drops n bytes of the handler's output, which the socket or a layer has taken.
+func (c *Conn) consume(n int) {
+	if c.exchange == exchangeAsked {
+		c.exchange = exchangeAnswered
 	}
-}
-
-// consume drops n bytes of output, and reports whether advance has more to do.
-func (c *Conn) consume(n int) (more bool) {
 	c.mu.Lock()
 	c.out, c.loopSending = c.out.Consume(int64(n)), false
-	c.charge(&c.outputCharge, c.out.Memory())
-	if more = c.out != nil; c.is(unwritable) && c.out.Len() <= int64(c.home.options.LowWatermark) {
-		c.setWritable(true)
-		more = true
+	if c.noteRoom(); c.out != nil {
+		c.touch()
 	}
-	c.mu.Unlock()
-	return more
+	c.unlockAndCharge()
+}
+
+// noteRoom records that output has fallen to the low watermark. The caller holds c.mu.
+func (c *Conn) noteRoom() {
+	if c.status().pressure != pressureNone && c.out.Len() <= int64(c.home.options.LowWatermark) {
+		c.setWritable(true)
+		c.touch()
+	}
+}
+
+// dropOutput discards what can no longer be sent. The caller holds c.mu, and no send is
+// under way.
+func (c *Conn) dropOutput() {
+	wire := c.layer().wire(c)
+	*wire = (*wire).Discard()
+	c.out = c.out.Discard()
+	c.noteRoom()
+	c.charge()
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
+	"iter"
 	"net"
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/fairloop/fairloop/internal/loopio"
@@ -18,26 +16,28 @@ import (
 type Config struct {
 	// Options apply to each connection.
 	Options
+	// Preface, if set, reads a header ahead of everything else, such as a PROXY header.
+	Preface Preface
 	// TLS makes it a TLS server. OnOpen then follows the handshake.
 	TLS *tls.Config
-	// MaxHandshakes bounds the TLS handshakes under way; others wait their turn.
-	// The default is 1,024.
+	// MaxHandshakes bounds the TLS handshakes that are computing; others wait their turn.
+	// One that waits for its peer does not count. The default is 1,024.
 	MaxHandshakes int
 	// MaxConns bounds the open connections; others are closed as they arrive. The
 	// default is no limit.
 	MaxConns int
-	// MemoryBudget bounds the sum of all unsent output and unconsumed input. Past
-	// it, the connection with the largest backlog closes. The default is 512 MiB.
+	// MemoryBudget is the size of the server's [Budget]. The default is 512 MiB.
 	MemoryBudget int64
-	// ReusePort sets SO_REUSEPORT, and gives each loop a TCP listener of its own, so
-	// that the kernel shares out connections instead of the group.
+	// ReusePort sets SO_REUSEPORT, and opens as many TCP listeners as there are loops.
 	ReusePort bool
 }
 
 func (c *Config) complete() error {
-	c.MaxHandshakes, c.MemoryBudget = cmp.Or(c.MaxHandshakes, 1024), cmp.Or(c.MemoryBudget, 512<<20)
-	if t := c.TLS; t != nil && len(t.Certificates) == 0 && t.GetCertificate == nil && t.GetConfigForClient == nil {
-		return errors.New("transport: the TLS configuration has no certificate")
+	c.MaxHandshakes, c.MemoryBudget = cmp.Or(c.MaxHandshakes, 1024), cmp.Or(c.MemoryBudget, defaultBudget)
+	if c.TLS != nil {
+		if _, err := TLSServer.resolve(c.TLS, accepted); err != nil {
+			return err
+		}
 	}
 	return cmp.Or(c.Options.complete(), notNegative("MaxHandshakes", c.MaxHandshakes),
 		notNegative("MaxConns", c.MaxConns), notNegative("MemoryBudget", c.MemoryBudget))
@@ -47,30 +47,17 @@ func (c *Config) complete() error {
 // down too.
 type Server struct {
 	config     Config
-	handler    Handler
 	loops      loop.Set
 	shards     map[*loop.Loop]*shard
-	addr       net.Addr
-	acceptors  []*acceptor
-	budget     budget
-	handshakes handshakeGate
+	budget     Budget
+	handshakes places
+	acceptor
 
 	stage             atomic.Uint32 // a loopio.Stage, once Shutdown is called
 	conns             atomic.Int64
 	accepted, refused atomic.Uint64
-	live              atomic.Int64 // acceptors and connections
+	live              atomic.Int64 // connections, and one while it accepts
 	done              chan struct{}
-	listening         atomic.Int64 // acceptors
-	unbound           chan struct{}
-}
-
-// A shard is a server's part on one loop.
-type shard struct {
-	server            *Server
-	bytesIn, bytesOut atomic.Uint64
-
-	mu    sync.Mutex
-	conns []*Conn
 }
 
 func newServer(loops loop.Set, handler Handler, config Config) (*Server, error) {
@@ -80,19 +67,36 @@ func newServer(loops loop.Set, handler Handler, config Config) (*Server, error) 
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, handler: handler, loops: loops, shards: map[*loop.Loop]*shard{}, done: make(chan struct{}), unbound: make(chan struct{})}
-	s.budget.limit, s.handshakes.limit = config.MemoryBudget/chargeUnit, config.MaxHandshakes
+	s := &Server{config: config, loops: loops, shards: map[*loop.Loop]*shard{}, done: make(chan struct{})}
+	s.budget.limit, s.handshakes = config.MemoryBudget, make(places, config.MaxHandshakes)
 	for _, l := range loops.Loops() {
-		s.shards[l] = &shard{server: s}
+		s.shards[l] = newShard(s, l, handler)
 	}
 	return s, nil
 }
 
 // Addr returns the listening address, with the real port. It is goroutine-safe.
-func (s *Server) Addr() net.Addr { return s.addr }
+func (s *Server) Addr() net.Addr { return s.listeners[0].Addr() }
 
 // Done is closed once the listener and every connection are. It is goroutine-safe.
 func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Conns yields the connections that are between OnOpen and OnClose, in no order. It is
+// goroutine-safe.
+func (s *Server) Conns() iter.Seq[*Conn] {
+	return func(yield func(*Conn) bool) {
+		for _, roster := range s.budget.rosters {
+			for _, c := range roster.snapshot() {
+				c.mu.Lock()
+				open := c.opened && !c.Closed()
+				c.mu.Unlock()
+				if open && !yield(c) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Shutdown stops accepting, tells each connection that it is draining, and waits
 // until all are closed. If ctx ends first, it aborts the rest and returns
@@ -121,31 +125,24 @@ func (s *Server) wait(ctx context.Context) error {
 
 func (s *Server) stop(stage loopio.Stage) {
 	s.stage.Or(uint32(stage)) // StageAbort has the bits of StageDrain
-	s.StopAccepting()
-	for l, shard := range s.shards {
-		// A loop refuses only once it has closed its sockets.
-		_ = loopio.Of(l).Post(func() {
-			for _, c := range shard.snapshot() {
+	s.stopAccepting(stage)
+	for _, shard := range s.shards {
+		// A drain follows the tasks that may still write. An abort waits for nothing.
+		submit := shard.home.io.Post
+		if stage == loopio.StageAbort {
+			submit = shard.home.io.Step
+		}
+		_ = submit(func() { // a loop refuses only once it has closed its sockets
+			for _, c := range shard.home.roster.snapshot() {
 				(*connOwner)(c).Stop(stage)
 			}
 		})
 	}
 }
 
-// StopAccepting closes the listener and leaves the connections as they are. It never
-// waits: the channel is closed once the address is free. It can be called again, and
-// is goroutine-safe.
-func (s *Server) StopAccepting() <-chan struct{} {
-	for _, a := range s.acceptors {
-		_ = loopio.Of(a.loop).Post(func() { a.Stop(loopio.StageDrain) }) // or the loop has closed it
-	}
-	return s.unbound
-}
-
-func (s *Server) acceptorClosed() {
-	if s.listening.Add(-1) == 0 {
-		close(s.unbound)
-	}
+// forget counts a connection out.
+func (s *Server) forget() {
+	s.conns.Add(-1)
 	s.leave()
 }
 
@@ -163,41 +160,16 @@ type ServerStats struct {
 	Accepted, Refused uint64
 	// BytesIn and BytesOut count bytes on the wire.
 	BytesIn, BytesOut uint64
-	// Buffered is what counts against MemoryBudget: each backlog, in whole KiB.
+	// Buffered is the memory that counts against MemoryBudget.
 	Buffered int64
 }
 
 // Stats reads the counters. It is goroutine-safe.
 func (s *Server) Stats() ServerStats {
-	stats := ServerStats{
-		Conns: int(s.conns.Load()), Accepted: s.accepted.Load(), Refused: s.refused.Load(),
-		Buffered: s.budget.used.Load() * chargeUnit,
-	}
+	stats := ServerStats{Conns: int(s.conns.Load()), Accepted: s.accepted.Load(), Refused: s.refused.Load(), Buffered: s.budget.Used()}
 	for _, shard := range s.shards {
 		stats.BytesIn += shard.bytesIn.Load()
 		stats.BytesOut += shard.bytesOut.Load()
 	}
 	return stats
-}
-
-func (s *shard) add(c *Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.index, s.conns = int32(len(s.conns)), append(s.conns, c)
-}
-
-func (s *shard) remove(c *Conn) {
-	s.mu.Lock()
-	last := len(s.conns) - 1
-	s.conns[last].index, s.conns[c.index] = c.index, s.conns[last]
-	s.conns[last], s.conns = nil, s.conns[:last]
-	s.mu.Unlock()
-	s.server.conns.Add(-1)
-	s.server.leave()
-}
-
-func (s *shard) snapshot() []*Conn {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.conns)
 }

@@ -4,108 +4,188 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"net"
-	"os"
-	"time"
 
 	"github.com/fairloop/fairloop/internal/buffer"
-	"github.com/fairloop/fairloop/internal/sys"
+	"github.com/fairloop/fairloop/internal/tlsbuffer"
 )
 
 const (
 	recordSize = 16 << 10
 	// Plaintext is encrypted, and decrypted input offered, this much at a time.
 	tlsBatch = 128 << 10
+	// Only a peer that asks for key updates and never reads can pile up this much ciphertext.
+	maxUnasked = 1 << 20
 )
 
-// A tlsSession runs crypto/tls over memory. Writes stay plaintext in Conn.out, under
-// its watermarks and caps, and are encrypted when they can be sent, so a phase's
-// writes share records.
-type tlsSession struct {
-	conn *Conn
-	tls  *tls.Conn
-	wire *buffer.Output // ciphertext to send; guarded by conn.mu
+// A tlsLayer runs crypto/tls over memory. Writes stay plaintext in Conn.out, under its
+// watermarks and caps, and are encrypted when they can be sent, so a phase's writes share
+// records.
+type tlsLayer struct {
+	conn      *Conn
+	tls       *tls.Conn
+	handshake *handshake // or nil, once it has succeeded
 
-	handshake
+	// Guarded by conn.mu.
+	established bool           // the loop sets it
+	ciphertext  *buffer.Output // behind any plaintext from before the handshake
+	unasked     int            // written while reading, since that was last empty
+	buffered    int            // by crypto/tls
 
-	// The loop's, after the handshake.
-	incoming       []byte // ciphertext that crypto/tls has yet to read
-	notified       bool   // the peer sent close_notify
-	onlyNotifyLeft bool   // ours is all that is left to send
-	notifySent     bool
+	// The loop's.
+	begun     bool
+	readAhead []byte // plaintext from before a takeover
+	incoming  []byte // ciphertext that crypto/tls has yet to read
+	loan      tlsbuffer.Loan
+	notified  bool // the peer has sent close_notify
+	farewell  farewell
 }
 
-func (c *Conn) session() *tlsSession {
-	if x := c.extras.Load(); x != nil {
-		return x.tls
-	}
-	return nil
+// A farewell says what has become of our close_notify.
+type farewell uint8
+
+const (
+	farewellOwed farewell = iota
+	farewellQueued
+	farewellForfeit // to an alert
+)
+
+// addTLS stops delivery at once. Kept input changes hands only in begin, since OnData may be
+// running and have more of it to return.
+func (c *Conn) addTLS() *tlsLayer {
+	t := &tlsLayer{conn: c}
+	c.pauses.Or(upgradePause)
+	c.mu.Lock()
+	t.ciphertext, c.out = c.out, nil
+	c.needExtras().layer = t
+	c.mu.Unlock()
+	c.home.io.RequestFlush(t)
+	return t
 }
 
-// TLS returns the negotiated state, such as the ALPN protocol, server name and peer
-// certificates, and whether the connection uses TLS. It is goroutine-safe.
-func (c *Conn) TLS() (tls.ConnectionState, bool) {
-	t := c.session()
-	if t == nil {
-		return tls.ConnectionState{}, false
-	}
-	if !t.established { // asking would wait for the handshake
-		return tls.ConnectionState{}, true
-	}
-	return t.tls.ConnectionState(), true
-}
+// Flush begins, unless input has come first.
+func (t *tlsLayer) Flush() { t.begin() }
 
-// received decrypts ciphertext and offers the result.
-func (t *tlsSession) received(data []byte) {
+func (t *tlsLayer) begin() {
 	c := t.conn
-	if !c.at(opened) {
-		t.feed(data)
+	if t.begun || c.status().phase >= phaseAborting {
 		return
 	}
+	t.begun = true
+	kept := c.takeKept()
+	defer kept.Consume(kept.Len())
+	c.pauses.And(^upgradePause)
+	c.restartInput()
+	ended := c.rewindReads(readSocketEnded)
+	if t.handshake != nil {
+		t.feedHandshake(kept.Bytes())
+	} else {
+		t.establish()
+		c.Unread(t.readAhead)
+		t.readAhead = nil
+		t.decrypt(kept.Bytes())
+	}
+	if ended {
+		t.socketEnded(c)
+	}
+}
+
+func (t *tlsLayer) establish() {
+	t.conn.mu.Lock()
+	t.established, t.handshake = true, nil
+	t.conn.unlockAndCharge()
+}
+
+func (t *tlsLayer) receive(c *Conn, data []byte) {
+	switch t.begin(); {
+	case !t.established:
+		t.feedHandshake(data)
+	case c.status().phase < phaseClosing:
+		t.decrypt(data)
+	}
+}
+
+func (t *tlsLayer) socketEnded(c *Conn) {
+	if t.begin(); t.established {
+		c.endReads(readEnded)
+	} else {
+		t.feedHandshakeEOF()
+	}
+}
+
+func (t *tlsLayer) cutShort() error {
+	if t.notified {
+		return nil
+	}
+	return ErrTruncated
+}
+
+func (t *tlsLayer) congested(c *Conn) bool { return t.handshake != nil && t.handshake.congested(c) }
+
+// decrypt offers the plaintext of data, and of any records that crypto/tls already has.
+func (t *tlsLayer) decrypt(data []byte) {
+	c := t.conn
 	block := buffer.Get(tlsBatch)
 	defer block.Release()
+	t.loan.Lend(t.tls, len(data))
 	t.incoming = data
 	var err error
-	for err == nil && !c.is(failed) && !c.at(closing) {
+	for err == nil && c.status().phase < phaseClosing {
 		plain := block.Bytes[:0]
-		for err == nil && len(plain) < tlsBatch {
-			var n int
-			n, err = t.tls.Read(plain[len(plain):tlsBatch])
-			plain = plain[:len(plain)+n]
-		}
+		// Reading runs the user's ClientSessionCache.
+		c.call(func() { plain, err = t.fill(plain) })
 		if len(plain) > 0 {
 			c.input(plain)
 		}
 	}
 	t.incoming = nil
 	switch {
-	case err == nil, errors.Is(err, errNoInput):
+	case err == nil:
+	case errors.Is(err, errNoInput):
+		t.noteBuffered(t.loan.Settle(t.tls))
 	case errors.Is(err, io.EOF):
 		t.notified = true
-		c.steps |= peerFinished
-		c.touch()
+		c.endReads(readEnded)
 	default:
 		t.abandon(err)
 	}
 }
 
+func (t *tlsLayer) fill(plain []byte) (_ []byte, err error) {
+	for err == nil && len(plain) < tlsBatch {
+		var n int
+		n, err = t.tls.Read(plain[len(plain):tlsBatch])
+		plain = plain[:len(plain)+n]
+	}
+	return plain, err
+}
+
+func (t *tlsLayer) noteBuffered(size int) {
+	if size != t.buffered { // only the loop changes it
+		t.conn.mu.Lock()
+		t.buffered = size
+		t.conn.unlockAndCharge()
+	}
+}
+
 // abandon closes after a TLS error, whose alert should still reach the peer.
-func (t *tlsSession) abandon(err error) {
-	if t.notifySent = true; t.conn.Unsent() > 0 {
-		t.conn.fail(err)
+func (t *tlsLayer) abandon(err error) {
+	if t.farewell = farewellForfeit; t.conn.Unsent() > 0 {
+		t.conn.abort(err)
 	} else {
 		t.conn.beginClose(err)
 	}
 }
 
-// encrypt fills an empty wire with the next output, or else with close_notify.
-func (t *tlsSession) encrypt() {
-	c := t.conn
+// prepare fills an empty wire with the next output, or else with close_notify.
+func (t *tlsLayer) prepare(c *Conn) (mayEnd bool) {
+	if !t.established {
+		return c.status().phase == phaseClosing && c.Unsent() == 0
+	}
 	c.mu.Lock()
-	busy := t.wire != nil
+	busy := t.ciphertext != nil
 	c.mu.Unlock()
-	if busy || !c.at(opened) {
-		return
+	if busy {
+		return false
 	}
 	block := buffer.Get(tlsBatch)
 	defer block.Release()
@@ -113,31 +193,29 @@ func (t *tlsSession) encrypt() {
 	switch {
 	case err != nil:
 	case len(plain) > 0:
-		if _, err = t.tls.Write(plain); err == nil && c.consume(len(plain)) && c.Unsent() == 0 {
-			c.touch() // it became writable
+		if _, err = t.tls.Write(plain); err == nil {
+			c.consume(len(plain))
 		}
-	case c.at(finWanted) && !t.notifySent:
-		t.notifySent, t.onlyNotifyLeft = true, true
+	case c.status().write == writeFlushing && t.farewell == farewellOwed:
+		t.farewell = farewellQueued
 		err = t.tls.CloseWrite()
 	}
 	if err != nil {
-		c.fail(err)
+		c.abort(err)
 	}
+	return true
 }
 
 // nextPlaintext returns the front of the output, in scratch unless it is one slice
 // or fills records by itself.
-func (t *tlsSession) nextPlaintext(scratch []byte) ([]byte, error) {
+func (t *tlsLayer) nextPlaintext(scratch []byte) ([]byte, error) {
 	parts, file := t.conn.gather(&t.conn.out)
 	if len(parts) == 0 && file != nil {
-		n, errno := sys.ReadAt(file.FD, scratch[:min(file.Size, tlsBatch)], file.Offset)
-		if errno != 0 {
-			return nil, os.NewSyscallError("pread", errno)
+		n, err := file.ReadAt(scratch[:min(file.Size, tlsBatch)], file.Offset)
+		if errors.Is(err, io.EOF) {
+			err = errShortFile
 		}
-		if n == 0 {
-			return nil, errShortFile
-		}
-		return scratch[:n], nil
+		return scratch[:n], err
 	}
 	if len(parts) == 1 || len(parts) > 1 && len(parts[0]) >= recordSize {
 		return parts[0][:min(len(parts[0]), tlsBatch)], nil
@@ -148,74 +226,39 @@ func (t *tlsSession) nextPlaintext(scratch []byte) ([]byte, error) {
 	return scratch, nil
 }
 
-// sent drops n bytes of ciphertext, and reports whether there is more to send.
-func (t *tlsSession) sent(n int) (more bool) {
-	c := t.conn
+func (t *tlsLayer) sent(c *Conn, n int) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	t.wire = t.wire.Consume(int64(n))
-	return t.wire != nil || c.out != nil
+	if t.ciphertext = t.ciphertext.Consume(int64(n)); t.ciphertext == nil {
+		t.unasked = 0
+	}
+	c.noteRoom()
+	if t.ciphertext != nil || c.out != nil && t.established {
+		c.touch()
+	}
+	c.unlockAndCharge()
 }
 
-// close frees the session. The caller holds conn.mu.
-func (t *tlsSession) close() {
-	t.wire = t.wire.Discard()
-	t.endHandshake()
+func (t *tlsLayer) onlyFarewellLeft() bool { return t.farewell == farewellQueued }
+
+func (t *tlsLayer) wire(*Conn) **buffer.Output { return &t.ciphertext }
+
+func (t *tlsLayer) held() (input, output int) {
+	if input = t.buffered; t.handshake != nil {
+		input += t.handshake.held()
+	}
+	return input, t.ciphertext.Held()
 }
 
-// errNoInput suspends crypto/tls, which keeps a partial record and can be called
-// again after a temporary error.
-var errNoInput error = noInput{}
-
-type noInput struct{}
-
-func (noInput) Error() string   { return "no input yet" }
-func (noInput) Timeout() bool   { return true }
-func (noInput) Temporary() bool { return true }
-
-// A tlsPipe is the net.Conn under crypto/tls.
-type tlsPipe tlsSession
-
-func (p *tlsPipe) Read(into []byte) (int, error) {
-	t := (*tlsSession)(p)
-	if !t.established {
-		return t.awaitInput(into)
+func (t *tlsLayer) close(*Conn) {
+	if t.handshake != nil {
+		t.handshake.stop()
+	} else {
+		t.loan.End(t.tls)
 	}
-	if len(t.incoming) == 0 {
-		return 0, errNoInput
-	}
-	n := copy(into, t.incoming)
-	t.incoming = t.incoming[n:]
-	return n, nil
 }
 
-func (p *tlsPipe) Write(data []byte) (int, error) {
-	c := p.conn
-	c.mu.Lock()
-	if c.is(closed) {
-		c.mu.Unlock()
-		return 0, net.ErrClosed
+func (*tlsLayer) closed(c *Conn, cause error) {
+	if !c.opened {
+		c.reportUnopened(cause)
 	}
-	if p.wire == nil {
-		p.wire = buffer.NewOutput()
-	}
-	p.wire.Copy(data)
-	// Only a peer that asks for key updates and never reads can pile this up.
-	overLimit := p.wire.Memory() > 8*tlsBatch
-	c.mu.Unlock()
-	if overLimit {
-		c.fail(ErrOutputLimit)
-	}
-	if !p.established || p.incoming != nil {
-		c.touch() // or else this is encrypt, and the send follows
-	}
-	return len(data), nil
 }
-
-// Close is how crypto/tls interrupts a handshake, which close has already done.
-func (*tlsPipe) Close() error                     { return nil }
-func (p *tlsPipe) LocalAddr() net.Addr            { return p.conn.LocalAddr() }
-func (p *tlsPipe) RemoteAddr() net.Addr           { return p.conn.RemoteAddr() }
-func (*tlsPipe) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
-func (*tlsPipe) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
-func (*tlsPipe) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

@@ -230,21 +230,11 @@ func TestTLSStalledHandshakeTimesOut(t *testing.T) {
 	})
 }
 
-func TestTLSStalledHandshakeGivesWayToOneThatWaits(t *testing.T) {
-	withTLS(t, func(c *transport.Config) { c.MaxHandshakes, c.HandshakeTimeout = 1, 1000*time.Hour }, func(r *tlsRig) {
+func TestTLSStalledHandshakeHoldsNoPlace(t *testing.T) {
+	withTLS(t, func(c *transport.Config) { c.MaxHandshakes = 1 }, func(r *tlsRig) {
 		r.stall()
-		waiting := tls.Client(r.dialRaw(), r.client)
-		shaken := make(chan error, 1)
-		go func() { shaken <- waiting.Handshake() }()
-		looptest.Until(r, "the second hello has arrived", func() bool { return r.server.Stats().BytesIn > 1 })
-		looptest.On(r, r.loop, func() {})
-		assert.Zero(r, r.server.Stats().BytesOut, "the second handshake has to wait")
-		looptest.Until(r, "the first is closed", func() bool {
-			r.clock.Pass(r, r.loop, 2*time.Second)
-			return len(r.handshakeError) > 0
-		})
-		assert.ErrorContains(r, <-r.handshakeError, "others were waiting")
-		require.NoError(r, looptest.Await(r, shaken))
+		r.echo(r.dial(), []byte("meanwhile"))
+		assert.Empty(r, r.handshakeError)
 	})
 }
 
@@ -308,6 +298,7 @@ func TestTLSSendsFilesAndCloseNotifyOnShutdown(t *testing.T) {
 		require.NoError(r, err)
 		require.NoError(r, served.SendFile(file, 1, int64(len(content)-1)))
 		require.NoError(r, file.Close())
+		r.clock.Advance(time.Second) // a new client would be given time for its request
 		go func() { _ = r.server.Shutdown(context.Background()) }()
 
 		got, err := io.ReadAll(conn)

@@ -22,14 +22,14 @@ import (
 // block. A panic closes that connection only.
 //
 // It can also implement [EOFHandler], [WritabilityHandler], [IdleHandler],
-// [DrainHandler] and [HandshakeErrorHandler].
+// [ReadIdleHandler], [WriteIdleHandler], [DrainHandler] and [HandshakeErrorHandler].
 type Handler interface {
 	// OnOpen is the first event.
 	OnOpen(c *Conn)
 	// OnData receives all input not yet consumed, and returns how many bytes of it
 	// it has consumed. While that is some but not all, it is called again with the
 	// rest; otherwise the rest is kept until more arrives. The slice is valid only
-	// until it returns.
+	// until it returns. It may be changed in place, and what is kept keeps the change.
 	OnData(c *Conn, data []byte) (consumed int)
 	// OnClose is the last event, and follows every OnOpen exactly once. The cause
 	// is never nil: io.EOF after the peer's EOF, net.ErrClosed after Close, an
@@ -58,15 +58,29 @@ type IdleHandler interface {
 	OnIdle(c *Conn)
 }
 
+// A ReadIdleHandler learns that the peer has been silent, whatever was sent to it. That is
+// the time to ping it.
+type ReadIdleHandler interface {
+	// OnReadIdle is called after each Options.ReadIdle without input.
+	OnReadIdle(c *Conn)
+}
+
+// A WriteIdleHandler learns that nothing has been sent, so that it can show that it is alive.
+type WriteIdleHandler interface {
+	// OnWriteIdle is called after each Options.WriteIdle without output.
+	OnWriteIdle(c *Conn)
+}
+
 // A DrainHandler takes over a graceful shutdown, which otherwise closes the
 // connection once its output is sent and no hold is left.
 type DrainHandler interface {
-	// OnDrain is called once. What is still open at the deadline is aborted.
+	// OnDrain is called once. To say goodbye without losing the replies that are
+	// under way, end with [Conn.CloseWhenDone]. What is still open at the deadline is aborted.
 	OnDrain(c *Conn)
 }
 
 // A HandshakeErrorHandler learns of accepted connections that ended during their
-// TLS handshake, and so were never opened. Otherwise they are logged.
+// preface or TLS handshake, and so were never opened. Otherwise they are logged.
 type HandshakeErrorHandler interface {
 	OnHandshakeError(c *Conn, cause error)
 }
@@ -117,7 +131,7 @@ var (
 	ErrOutputLimit = errors.New("transport: unsent output is over its limit")
 	// ErrInputLimit means that unconsumed input passed Options.MaxInput.
 	ErrInputLimit = errors.New("transport: unconsumed input is over its limit")
-	// ErrMemoryBudget means that the server passed Config.MemoryBudget, and this
+	// ErrMemoryBudget means that a [Budget] was passed, and this
 	// connection had the largest backlog.
 	ErrMemoryBudget = errors.New("transport: the server is over its memory budget")
 	// ErrTruncated means that a TLS stream ended without close_notify.

@@ -61,7 +61,7 @@ func (c *Conn) writeShared(p []byte, needsRoom bool) error {
 	if err := c.beginWrite(len(p), needsRoom); err != nil {
 		return err
 	}
-	c.out.Share(p)
+	c.out.Share(p, c.home.roster.ledger())
 	return c.endWrite()
 }
 
@@ -69,16 +69,16 @@ func (c *Conn) writeShared(p []byte, needsRoom bool) error {
 // locked and c.out ready for endWrite.
 func (c *Conn) beginWrite(size int, needsRoom bool) error {
 	c.mu.Lock()
-	switch flags := c.flags.Load(); {
-	case flags&writesShut != 0, flags&closeAsked != 0 && !c.home.loop.InLoop():
+	switch s := c.status(); {
+	case s.write > writeEnding, s.write == writeEnding && !c.home.loop.InLoop():
 		c.mu.Unlock()
 		return net.ErrClosed
-	case needsRoom && flags&unwritable != 0:
+	case needsRoom && s.pressure != pressureNone:
 		c.mu.Unlock()
 		return ErrBackpressure
 	case size > c.home.options.MaxOutput-c.out.Memory():
 		c.mu.Unlock()
-		c.fail(ErrOutputLimit)
+		c.abort(ErrOutputLimit)
 		return ErrOutputLimit
 	}
 	if c.out == nil {
@@ -91,16 +91,12 @@ func (c *Conn) endWrite() error {
 	switch size := c.out.Len(); {
 	case size == 0:
 		c.out = c.out.Discard()
-	case size > int64(c.home.options.HighWatermark) && !c.is(unwritable):
+	case size > int64(c.home.options.HighWatermark) && c.status().pressure == pressureNone:
 		c.setWritable(false)
 	}
-	overBudget := c.charge(&c.outputCharge, c.out.Memory())
-	c.mu.Unlock()
-	c.touch()
-	if overBudget {
-		if c.home.shard.server.evict(c); c.is(failed) {
-			return ErrMemoryBudget
-		}
+	evicted := c.unlockAndCharge()
+	if c.touch(); evicted {
+		return ErrMemoryBudget
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package buffer
 import (
 	"bytes"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
@@ -71,7 +72,7 @@ func TestInputIsAQueueOfBytes(t *testing.T) {
 			require.True(t, bytes.Equal(want, in.Bytes()))
 			require.Equal(t, in.Len(), cap(in.Bytes()), "an append could overwrite the block")
 			if in.block != nil {
-				require.LessOrEqual(t, cap(in.block.Bytes), max(8*len(want)+7, 8<<minShift), "a remainder pins a large block")
+				require.LessOrEqual(t, cap(in.block.Bytes), max(4*len(want)+3, 8<<minShift), "a remainder pins a large block")
 			}
 		}
 		in.Consume(in.Len())
@@ -93,8 +94,9 @@ func TestInputGrowsInFewMoves(t *testing.T) {
 func TestOutputIsAQueueOfBytes(t *testing.T) {
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
 		var (
-			out  *Output
-			want []byte
+			out    *Output
+			want   []byte
+			ledger Ledger
 		)
 		add := func(p []byte) {
 			if len(p) == 0 {
@@ -104,7 +106,7 @@ func TestOutputIsAQueueOfBytes(t *testing.T) {
 				out = NewOutput()
 			}
 			if want = append(want, p...); random.IntN(2) == 0 {
-				out.Share(p)
+				out.Share(p, &ledger)
 			} else {
 				scratch := bytes.Clone(p)
 				if cut := random.IntN(2*len(p) + 1); cut > len(p) {
@@ -130,13 +132,16 @@ func TestOutputIsAQueueOfBytes(t *testing.T) {
 			require.EqualValues(t, len(want), out.Len())
 		}
 		assert.Nil(t, out.Discard())
+		assert.Zero(t, ledger.Bytes())
 	})
 }
 
 func TestOutputKeepsFilesInOrder(t *testing.T) {
 	out := NewOutput()
 	out.Copy([]byte("head"))
-	out.AddFile(&File{FD: -1, Offset: 10, Size: 100})
+	open, err := os.Open(os.DevNull)
+	require.NoError(t, err)
+	out.AddFile(&File{File: open, Offset: 10, Size: 100})
 	out.Copy([]byte("tail"))
 	assert.EqualValues(t, 108, out.Len())
 	assert.Equal(t, 8, out.Memory())
@@ -144,11 +149,26 @@ func TestOutputKeepsFilesInOrder(t *testing.T) {
 		text    string
 		file    *File
 		consume int64
-	}{{"head", nil, 4}, {"", &File{-1, 10, 100}, 30}, {"", &File{-1, 40, 70}, 70}, {"tail", nil, 4}} {
+	}{{"head", nil, 4}, {"", &File{open, 10, 100}, 30}, {"", &File{open, 40, 70}, 70}, {"tail", nil, 4}} {
 		parts, file := out.Gather()
 		assert.Equal(t, step.text, string(bytes.Join(parts, nil)))
 		assert.Equal(t, step.file, file)
 		out = out.Consume(step.consume)
 	}
 	assert.Nil(t, out)
+	assert.ErrorIs(t, open.Close(), os.ErrClosed)
+}
+
+func TestSharedBytesCountOnce(t *testing.T) {
+	var ledger Ledger
+	first, second, message := NewOutput(), NewOutput(), noise()[:4096]
+	first.Share(message, &ledger)
+	second.Share(message, &ledger)
+	assert.EqualValues(t, len(message), ledger.Bytes())
+	assert.Zero(t, first.Held())
+	first.Disown()
+	first.Discard()
+	assert.EqualValues(t, len(message), ledger.Bytes())
+	second.Discard()
+	assert.Zero(t, ledger.Bytes())
 }

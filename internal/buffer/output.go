@@ -2,10 +2,10 @@ package buffer
 
 import (
 	"sync"
+	"unsafe"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/fifo"
-	"github.com/fairloop/fairloop/internal/sys"
 )
 
 const (
@@ -17,13 +17,15 @@ const (
 	guessLimit = 8 << 10
 	// Below shareFrom bytes a copy costs less than a part of its own.
 	shareFrom = 512
-	// More than this in one send would only be turned away by the kernel.
-	gatherLimit = 4 << 20
+	// SendLimit bounds one send, so that it holds the loop for a fraction of a millisecond.
+	SendLimit = 512 << 10
+	// keptPieces is the longest queue that goes back to the pool.
+	keptPieces = 16
 )
 
 // A File is a range of an open file that the Output closes once it is sent.
 type File struct {
-	FD           int32
+	backend.File
 	Offset, Size int64
 }
 
@@ -31,6 +33,7 @@ type File struct {
 type piece struct {
 	data  []byte
 	block *Block
+	share *share
 	file  *File
 }
 
@@ -39,6 +42,7 @@ type piece struct {
 type Output struct {
 	pieces    fifo.Queue[piece]
 	memory    int
+	blocks    int // their capacity
 	fileBytes int64
 	parts     [][]byte
 	// lastSent outlives the trip through the pool. A first block that large lets the
@@ -57,6 +61,14 @@ func (o *Output) Memory() int {
 		return 0
 	}
 	return o.memory
+}
+
+// Held returns the memory that o alone keeps alive. A short queue's own is left out.
+func (o *Output) Held() int {
+	if o == nil {
+		return 0
+	}
+	return o.blocks + max(o.pieces.Cap()-keptPieces, 0)*int(unsafe.Sizeof(piece{}))
 }
 
 // Len returns the number of unsent bytes.
@@ -113,18 +125,29 @@ func (o *Output) writable(wanted int) *piece {
 		wanted = max(wanted, o.lastSent)
 	}
 	block := Get(min(wanted, blockLimit))
+	o.blocks += cap(block.Bytes)
 	o.pieces.Push(piece{data: block.Bytes, block: block})
 	return o.pieces.At(o.pieces.Len() - 1)
 }
 
-// Share adds p itself, which nobody may change afterwards.
-func (o *Output) Share(p []byte) {
+// Share adds p itself, which nobody may change afterwards, and enters it in the
+// ledger unless that is nil.
+func (o *Output) Share(p []byte, ledger *Ledger) {
 	if len(p) < shareFrom {
 		o.Copy(p)
 		return
 	}
-	o.pieces.Push(piece{data: p})
+	o.pieces.Push(piece{data: p, share: ledger.enter(p)})
 	o.memory += len(p)
+}
+
+// Disown takes the shared bytes out of their ledger now, rather than once they are gone.
+func (o *Output) Disown() {
+	for i := 0; o != nil && i < o.pieces.Len(); i++ {
+		p := o.pieces.At(i)
+		p.share.leave()
+		p.share = nil
+	}
 }
 
 // AddFile adds a range that is not empty.
@@ -138,12 +161,12 @@ func (o *Output) AddFile(f *File) {
 func (o *Output) Gather() ([][]byte, *File) {
 	clear(o.parts)
 	o.parts = o.parts[:0]
-	for i, size := 0, 0; i < min(o.pieces.Len(), backend.MaxParts) && size < gatherLimit; i++ {
+	for i, size := 0, 0; i < min(o.pieces.Len(), backend.MaxParts) && size < SendLimit; i++ {
 		p := o.pieces.At(i)
 		if p.file != nil {
 			break
 		}
-		o.parts = append(o.parts, p.data)
+		o.parts = append(o.parts, p.data[:min(len(p.data), SendLimit-size)])
 		size += len(p.data)
 	}
 	return o.parts, o.pieces.At(0).file
@@ -161,21 +184,23 @@ func (o *Output) Consume(n int64) *Output {
 			if f.Size > 0 {
 				return o
 			}
-			sys.Close(f.FD)
+			_ = f.Close() // it was only read
 		} else {
 			step := int(min(n, int64(len(p.data))))
 			p.data, o.memory, n = p.data[step:], o.memory-step, n-int64(step)
 			if len(p.data) > 0 {
 				return o
 			}
-			if p.block != nil {
+			if p.share.leave(); p.block != nil {
+				o.blocks -= cap(p.block.Bytes)
 				p.block.Release()
 			}
 		}
 		o.pieces.Pop()
 	}
-	clear(o.parts)
-	outputs.Put(o)
+	if clear(o.parts); o.pieces.Cap() <= keptPieces {
+		outputs.Put(o)
+	}
 	return nil
 }
 

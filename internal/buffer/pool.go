@@ -32,7 +32,10 @@ func count(change int64) {
 }
 
 // A Block is pooled memory. Its length is the part in use.
-type Block struct{ Bytes []byte }
+type Block struct {
+	Bytes []byte
+	start int // of an Input, which is then a single word
+}
 
 // Get returns an empty block with room for at least size bytes.
 func Get(size int) *Block {
@@ -43,14 +46,14 @@ func Get(size int) *Block {
 			return b
 		}
 	}
-	return &Block{make([]byte, 0, 1<<shift)}
+	return &Block{Bytes: make([]byte, 0, 1<<shift)}
 }
 
 // Release gives the block back. It is not goroutine-safe.
 func (b *Block) Release() {
 	count(-1)
 	if shift := bits.Len(uint(cap(b.Bytes) - 1)); shift <= maxShift {
-		b.Bytes = b.Bytes[:0]
+		b.Bytes, b.start = b.Bytes[:0], 0
 		pools[shift-minShift].Put(b)
 	}
 }

@@ -14,6 +14,9 @@ type Queue[T any] struct {
 // Len returns the number of items.
 func (q *Queue[T]) Len() int { return q.size }
 
+// Cap returns the number of items that the ring has room for.
+func (q *Queue[T]) Cap() int { return len(q.ring) }
+
 // At returns the i-th item from the front, valid until the next Push or Pop.
 func (q *Queue[T]) At(i int) *T { return &q.ring[(q.first+i)&(len(q.ring)-1)] }
 

@@ -32,9 +32,10 @@ var closeRules = []rule{
 	{"Connections/EOF/PoolWorkHolds", (*scene).poolOutlastsEOF},
 }
 
-const defaultCloseTimeout = 10 * time.Second
+const defaultCloseTimeout = 10 * time.Minute
 
 func (s *scene) closeFlushes() {
+	s.freeze()
 	w, peer := s.pair("tcp", s.spy(nil), transport.Options{})
 	w.Pause()
 	peer.say("never read")
@@ -78,7 +79,7 @@ func (s *scene) closeNeverRead(network string) {
 	bystander.ping()
 	// TCP goes on filling the peer's buffer for a moment, which is progress.
 	for i := 0; i < 40 && !w.Closed(); i++ {
-		s.pass(time.Second)
+		s.pass(defaultCloseTimeout / 10)
 	}
 	w.closesWith(os.ErrDeadlineExceeded)
 }
@@ -108,10 +109,10 @@ func (s *scene) closeWithoutEOF() {
 	w, peer := s.pair("unix", s.spy(nil), transport.Options{})
 	require.NoError(s, w.Close())
 	peer.expectEOF()
-	s.pass(defaultCloseTimeout - time.Second)
+	s.pass(900 * time.Millisecond)
 	require.False(s, w.Closed())
 	peer.say("input is no progress")
-	s.pass(time.Second)
+	s.pass(100 * time.Millisecond)
 	w.closesWith(net.ErrClosed)
 }
 

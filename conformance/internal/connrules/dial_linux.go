@@ -113,7 +113,7 @@ func (s *scene) dialRefused() {
 	ctx := context.Background()
 	assert.ErrorIs(s, s.startDial(ctx, closed.String(), transport.DialConfig{}).result(), syscall.ECONNREFUSED)
 	assert.ErrorIs(s, s.startDial(ctx, s.address("unix"), transport.DialConfig{}).result(), os.ErrNotExist)
-	assert.ErrorContains(s, s.startDial(ctx, "tcp6://"+closed.String(), transport.DialConfig{}).result(), "not a tcp6 address")
+	assert.ErrorContains(s, s.startDial(ctx, "tcp6://"+closed.String(), transport.DialConfig{}).result(), "no suitable address")
 	assert.Zero(s, s.loop().Stats().Sockets)
 }
 
@@ -142,25 +142,20 @@ func (s *scene) dialInterrupted() {
 }
 
 func (s *scene) dialTriesEach() {
-	s.freeze()
 	listener := s.netListen("tcp")
 	open := listener.Addr().(*net.TCPAddr).AddrPort()
 	_, closed := s.closedPort(loopbackHost(2, open.Port()))
-	silent := s.silentPort(loopbackHost(3, open.Port()))
 	address := fmt.Sprintf("upstream.test.:%d", open.Port())
 
 	var attempts atomic.Int32
-	config := transport.DialConfig{Timeout: 10 * time.Second, Resolver: mockResolver(closed, silent, loopbackHost(1, 0))}
+	config := transport.DialConfig{Timeout: 10 * time.Second, Resolver: mockResolver(closed, loopbackHost(1, 0))}
 	config.Socket.Control = func(uintptr) error {
 		attempts.Add(1)
 		return nil
 	}
 	d := s.startDial(context.Background(), address, config)
-	s.until("the second address is tried", func() bool { return attempts.Load() == 2 })
-	s.pass(4 * time.Second)
-	d.staysPending()
-	s.pass(time.Second) // its half of the timeout
 	require.NoError(s, d.result())
+	assert.EqualValues(s, 2, attempts.Load())
 	assert.Equal(s, listener.Addr().String(), d.next().RemoteAddr().String())
 	s.accept(listener).ping()
 

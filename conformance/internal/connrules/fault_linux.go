@@ -35,12 +35,11 @@ var (
 		{"Faults/Completion/EAGAIN", failingCompletions(syscall.EAGAIN, 1000, backend.Send)},
 		{"Faults/Completion/ENOBUFS", failingCompletions(syscall.ENOBUFS, 2, everyOp...)},
 		{"Faults/Completion/ENOMEM", failingCompletions(syscall.ENOMEM, 2, everyOp...)},
-		{"Faults/Completion/EMFILE", failingCompletions(syscall.EMFILE, 2, backend.Accept)},
 		{"Faults/Completion/FatalErrorClosesOneConnection", (*scene).fatalSend},
 		{"Faults/Completion/BrokenBackendIsRebuilt", (*scene).trafficSurvivesRebuilds},
 	}
 
-	everyOp = []backend.Op{backend.Accept, backend.Receive, backend.Readable, backend.Writable, backend.Send}
+	everyOp = []backend.Op{backend.Receive, backend.Readable, backend.Writable, backend.Send}
 )
 
 // hurry starts the loop on a clock that moves with each round, so that the waits

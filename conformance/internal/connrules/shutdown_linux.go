@@ -90,6 +90,7 @@ func (s *scene) silentClient() {
 	server := s.listen("unix", h, transport.Options{})
 	w, peer := s.join(server, h)
 	done := s.shutDown(server)
+	s.pass(time.Second) // in which a new client may still send its request
 	peer.expectEOF()
 	s.pass(time.Second)
 	require.NoError(s, done())

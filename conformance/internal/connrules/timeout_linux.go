@@ -69,7 +69,7 @@ func (s *scene) defaultWriteTimeout() {
 	for _, w := range []*watched{pausing, sink, dialled, exempt, belowMark} {
 		w.send(rig.Payload(overfull))
 	}
-	s.pass(59 * time.Second)
+	s.pass(10*time.Minute - time.Second)
 	pausing.staysOpen()
 	sink.staysOpen()
 	s.pass(time.Second)

@@ -1,0 +1,85 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/fairloop/fairloop/internal/loopio"
+	"github.com/fairloop/fairloop/internal/optional"
+)
+
+// requestGrace is how long a shutdown waits for the request of a client that has only just
+// connected, or whose input is already waiting.
+const requestGrace = time.Second
+
+// A drainStep says how far a graceful shutdown has come for one connection.
+type drainStep uint8
+
+const (
+	drainNone drainStep = iota
+	drainDue            // once it has been answered, or its grace is over
+	drainTold
+)
+
+// An exchange says whether a connection has served its first request.
+type exchange uint8
+
+const (
+	exchangeNone exchange = iota
+	exchangeAsked
+	exchangeAnswered
+)
+
+func (o *connOwner) Stop(stage loopio.Stage) {
+	switch c := (*Conn)(o); {
+	case stage == loopio.StageAbort:
+		c.abort(ErrAborted)
+	case stage == loopio.StageFinish || c.home.origin != dialled:
+		c.beginDrain()
+	}
+}
+
+func (c *Conn) beginDrain() {
+	if c.drain != drainNone || c.status().phase >= phaseClosing {
+		return
+	}
+	c.drain = drainDue
+	c.touch()
+	switch shard := c.home.shard; {
+	case c.home.origin != dialled && !c.Paused() && c.hasInput():
+		c.exchange = exchangeNone
+		c.needClocks().graceEnd = c.home.loop.Now() + requestGrace
+	// The last arrival stands in for this one's, which would make every connection larger.
+	case shard != nil && c.exchange != exchangeAnswered:
+		c.needClocks().graceEnd = shard.lastArrival + requestGrace
+	}
+}
+
+// awaitsRequest reports whether closing now could lose a request.
+func (c *Conn) awaitsRequest() bool {
+	k, s := c.clocks(), c.status()
+	if k == nil || k.graceEnd == 0 || c.home.loop.Now() >= k.graceEnd || s.phase > phaseOpen || s.read == readDone {
+		return false
+	}
+	return c.exchange != exchangeAnswered && c.holds.Load() == 0
+}
+
+func (c *Conn) tellDrain() {
+	if c.awaitsRequest() || c.status().phase >= phaseClosing {
+		return
+	}
+	c.drain = drainTold
+	if c.takeBroadcasts(); c.status().failed() {
+		c.finish(nil)
+	} else if h, takesOver := optional.Find[DrainHandler](*c.handler); takesOver {
+		c.call(func() { h.OnDrain(c) })
+	} else {
+		c.finish(ErrShutdown)
+	}
+}
+
+// endGrace turns away a client that is still in its preface or handshake.
+func (c *Conn) endGrace(k *clocks) {
+	if k.graceEnd = 0; !c.opened {
+		c.abort(ErrShutdown)
+	}
+}
