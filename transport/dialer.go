@@ -13,9 +13,9 @@ import (
 	"github.com/fairloop/fairloop/loop"
 )
 
-// A dialer takes a connection from an address to OnOpen. It runs on the loop, except in
-// connect. Until there is a socket it has a slot of its own, so that a shutdown waits for it,
-// and until OnOpen it stands in for the handler.
+// A dialer takes a connection from an address to OnOpen. It runs on the loop. While it
+// connects it has a slot of its own, so that a shutdown waits for it, and until OnOpen it stands
+// in for the handler.
 type dialer struct {
 	BaseHandler
 	home   home
@@ -23,9 +23,12 @@ type dialer struct {
 	target endpoint
 	done   func(*Conn, error)
 
-	slot      uint32
-	cancel    context.CancelCauseFunc
-	stopWatch func() bool
+	socket       backend.Socket
+	timeout      *loop.Timeout
+	cancel       func() // the attempt that is under way, or nil
+	interruption error
+	stopWatch    func() bool
+	conn         *Conn
 }
 
 func newDialer(l *loop.Loop, origin origin, handler Handler, config DialConfig, done func(*Conn, error)) (*dialer, error) {
@@ -51,69 +54,62 @@ func newDialer(l *loop.Loop, origin origin, handler Handler, config DialConfig, 
 	return d, nil
 }
 
-func (d *dialer) start(parent context.Context) {
-	err := parent.Err()
+func (d *dialer) start(ctx context.Context) {
+	err := ctx.Err()
 	if err == nil {
-		d.slot, err = d.home.io.Attach(d)
+		d.socket.Slot, err = d.home.io.Attach(d)
 	}
 	if err != nil {
 		d.fail(err)
 		return
 	}
-	var ctx context.Context
-	ctx, d.cancel = context.WithCancelCause(parent)
-	// Package net shares out the time by a deadline, but it is the loop's clock that ends it.
 	limit := cmp.Or(d.config.Timeout, 30*time.Second)
-	timeout := d.home.loop.NewTimeout(func() { d.cancel(os.ErrDeadlineExceeded) })
-	timeout.Reset(limit)
-	go func() {
-		stream, err := d.connect(ctx, limit)
-		// The slot keeps the loop from refusing.
-		_ = d.home.io.Step(func() {
-			timeout.Stop()
-			d.home.io.Detach(d.slot)
-			if err != nil {
-				d.fail(cmp.Or(parent.Err(), err))
-			} else if c := d.connected(stream); c != nil {
-				d.watch(parent, c)
-			}
+	d.timeout = d.home.loop.NewTimeout(func() { d.interrupt(os.ErrDeadlineExceeded) })
+	d.timeout.Reset(limit)
+	if ctx.Done() != nil {
+		d.stopWatch = context.AfterFunc(ctx, func() {
+			_ = d.home.io.Step(func() { d.interrupt(ctx.Err()) }) // or else the dial is over
 		})
-	}()
+	}
+	connector, canConnect := d.home.io.Network().(backend.Connector)
+	if to, literal := d.target.literal(); literal && canConnect {
+		d.connectOnLoop(connector, to)
+	} else {
+		d.connectOffLoop(ctx, limit)
+	}
 }
-
-// Complete is never called: the slot has no socket.
-func (*dialer) Complete(*backend.Event) {}
 
 func (d *dialer) Stop(stage loopio.Stage) {
 	if stage == loopio.StageAbort {
-		d.cancel(ErrAborted)
+		d.interrupt(ErrAborted)
 	}
 }
 
-func (d *dialer) connect(ctx context.Context, limit time.Duration) (backend.Stream, error) {
-	defer d.cancel(nil)
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	options := d.config.Socket.forBackend(false)
-	stream, err := d.home.io.Network().Dial(limited, d.target.network, d.target.address, d.config.Resolver, options)
-	deadline, _ := limited.Deadline()
-	switch own, has := ctx.Deadline(); {
-	case err == nil:
-		return stream, nil
-	case ctx.Err() != nil:
-		return stream, context.Cause(ctx)
-	// Package net can see a deadline pass just before the context does.
-	case time.Now().Before(deadline):
-		return stream, err
-	case has && own.Equal(deadline):
-		return stream, context.DeadlineExceeded
-	default:
-		return stream, os.ErrDeadlineExceeded
+// interrupt ends the dial or its handshake, but not the connection that has come of it.
+func (d *dialer) interrupt(cause error) {
+	switch {
+	case d.conn != nil && !d.conn.opened:
+		d.conn.abort(cause)
+	case d.cancel != nil && d.interruption == nil:
+		d.interruption = cause
+		d.cancel()
 	}
 }
 
-// connected returns the connection if that still has a handshake to make.
-func (d *dialer) connected(stream backend.Stream) (opening *Conn) {
+// attemptEnded frees the slot. A socket that has connected takes it straight back, which is how
+// the backend goes on knowing it.
+func (d *dialer) attemptEnded(stream backend.Stream, err error) {
+	d.cancel = nil
+	d.timeout.Stop()
+	d.home.io.Detach(d.socket.Slot)
+	if err != nil {
+		d.fail(err)
+	} else {
+		d.connected(stream)
+	}
+}
+
+func (d *dialer) connected(stream backend.Stream) {
 	d.home.unix = stream.Local.IsUnix()
 	c, err := newConn(d.home.at(stream.Local, stream.Peer), stream)
 	if err != nil {
@@ -121,30 +117,17 @@ func (d *dialer) connected(stream backend.Stream) (opening *Conn) {
 			d.home.io.Release()
 		}
 		d.fail(err)
-		return nil
+		return
 	}
-	c.state, c.handler = d.config.State, new(Handler(d))
+	d.conn, c.state, c.handler = c, d.config.State, new(Handler(d))
 	if len(d.config.Preface) > 0 {
 		_, _ = c.Write(d.config.Preface) // a failure closes the connection
 	}
-	c.Unread(d.config.Input)
-	if d.config.TLS == nil {
+	if c.Unread(d.config.Input); d.config.TLS == nil {
 		c.open()
-		return nil
+	} else {
+		c.beginTLS(d.config.TLSRole, d.config.TLS, nil)
 	}
-	c.beginTLS(d.config.TLSRole, d.config.TLS, nil)
-	return c
-}
-
-// watch has ctx cancel the handshake, but not the connection that comes of it.
-func (d *dialer) watch(ctx context.Context, c *Conn) {
-	d.stopWatch = context.AfterFunc(ctx, func() {
-		c.step(func() {
-			if !c.opened {
-				c.abort(ctx.Err())
-			}
-		})
-	})
 }
 
 func (d *dialer) OnOpen(c *Conn) {

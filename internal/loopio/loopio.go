@@ -51,7 +51,8 @@ type Services interface {
 	// Start, Cancel and Release, and its Send from a Flush or a TakeTurn. It is not
 	// goroutine-safe.
 	Backend() backend.Backend
-	// Attach gives an owner the slot that names its socket. It is not goroutine-safe.
+	// Attach gives an owner the slot that names its socket, the one freed last if
+	// there is any. It is not goroutine-safe.
 	Attach(Owner) (slot uint32, err error)
 	// Detach frees a slot whose socket has been released. It is not goroutine-safe.
 	Detach(slot uint32)
