@@ -36,18 +36,15 @@ type Socket struct {
 type Op uint8
 
 const (
-	// Accept yields one event for each new connection, with its non-blocking,
-	// close-on-exec descriptor in N. It goes on until it fails or is cancelled.
-	Accept Op = iota
 	// Receive yields a stream's bytes in order, in Data. It goes on until it
 	// fails, is cancelled, or meets the end of the stream, which is a last
 	// event with neither Data nor Err.
-	Receive
+	Receive Op = iota
 	// Readable completes once, when a read would not block or would fail. It serves
 	// Lent sockets, whose owners do the reading.
 	Readable
-	// Writable completes once, when a write would not block or would fail. It
-	// ends a connect, and the wait behind a full socket.
+	// Writable completes once, when a write would not block or would fail, and
+	// not because the peer has sent FIN. It ends the wait behind a full socket.
 	Writable
 	// Send is queued by [Backend.Send] and completes in [Backend.Flush].
 	Send
@@ -59,11 +56,11 @@ type Event struct {
 	Slot uint32
 	Op   Op
 	// More says that the operation goes on. Each operation has exactly one
-	// event without it, its last, and that one carries no data or descriptor.
+	// event without it, its last, and that one carries no data.
 	More bool
 	// Err is zero on success, and ECANCELED after Cancel or Close.
 	Err syscall.Errno
-	// N is the accepted descriptor, or the number of bytes sent.
+	// N is the number of bytes sent.
 	N    int
 	Data []byte
 }
@@ -113,7 +110,7 @@ type Backend interface {
 	HasInput(s Socket) bool
 
 	// Release forgets a socket, and closes it unless it is Lent. No operation
-	// may be under way on it.
+	// may be under way on it. It does not wait, whatever SO_LINGER says.
 	Release(s Socket)
 
 	// Wait gathers events for Process. A zero timeout polls; otherwise it blocks

@@ -15,9 +15,6 @@ import (
 	"github.com/fairloop/fairloop/internal/table"
 )
 
-// acceptBatch bounds how long one listener holds up a round.
-const acceptBatch = 32
-
 type send struct {
 	socket backend.Socket
 	parts  [][]byte
@@ -53,7 +50,7 @@ func (*epollBackend) HasInput(s backend.Socket) bool { return kernel.HasInput(s.
 
 func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.sockets.At(s.Slot)
-	k.fd, k.unix = s.FD, s.Unix
+	k.fd, k.unix, k.lent = s.FD, s.Unix, s.Lent
 	k.active |= bit(op)
 	if errno := k.watch(b.poller, op, s.Slot); errno != 0 {
 		b.end(op, s.Slot, errno)
@@ -131,8 +128,6 @@ func (b *epollBackend) Process(deliver backend.Deliver) {
 		switch {
 		case k.can(backend.Receive):
 			intake.Add(b.receive(deliver, slot))
-		case k.can(backend.Accept):
-			b.accept(deliver, slot)
 		case k.can(backend.Readable):
 			k.ready &^= inputOps
 			b.finish(deliver, backend.Readable, slot, 0)
@@ -172,23 +167,6 @@ func (b *epollBackend) receive(deliver backend.Deliver, slot uint32) int {
 		b.finish(deliver, backend.Receive, slot, errno)
 	}
 	return n
-}
-
-func (b *epollBackend) accept(deliver backend.Deliver, slot uint32) {
-	k := b.sockets.At(slot)
-	for n := 0; n < acceptBatch && k.can(backend.Accept); n++ {
-		switch fd, errno := sys.Accept(k.fd); errno {
-		case 0:
-			b.event = backend.Event{Slot: slot, Op: backend.Accept, More: true, N: fd}
-			deliver(&b.event)
-		case unix.EAGAIN:
-			k.ready &^= inputOps
-		case unix.EINTR:
-		default:
-			b.finish(deliver, backend.Accept, slot, errno)
-			return
-		}
-	}
 }
 
 func (b *epollBackend) Send(s backend.Socket, parts [][]byte) { b.sends.Push(send{s, parts}) }

@@ -103,16 +103,6 @@ func control(set int32, action int, fd int32, events uint32, token int32) syscal
 	return errno
 }
 
-// isReadable reports whether a read would not block.
-func isReadable(fd int32) (bool, syscall.Errno) {
-	target, now := unix.PollFd{Fd: fd, Events: unix.POLLIN}, unix.Timespec{}
-	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&target)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
-	if errno == unix.EINTR { // a signal counts only if nothing is ready
-		return false, 0
-	}
-	return n == 1, errno
-}
-
 // wake ends the current or next sleep, and is goroutine-safe. It readies the
 // goroutine through the scheduler. An eventfd would go unseen for up to 10 ms
 // whenever no thread happens to be in Go's poller.

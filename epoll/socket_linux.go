@@ -12,7 +12,7 @@ import (
 // An opSet has one bit for each backend.Op.
 type opSet uint8
 
-const inputOps opSet = 1<<backend.Accept | 1<<backend.Receive | 1<<backend.Readable
+const inputOps opSet = 1<<backend.Receive | 1<<backend.Readable
 
 func bit(op backend.Op) opSet { return 1 << op }
 
@@ -30,6 +30,7 @@ type socket struct {
 	active    opSet  // operations under way
 	ready     opSet  // operations that would not block
 	unix      bool
+	lent      bool
 	queued    bool // in the ready queue
 	readToEnd bool // a short read does not prove the socket empty
 }
@@ -56,8 +57,8 @@ func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
 		k.ready &^= bit(op)
 		return k.register(p, k.watched|unix.EPOLLOUT, slot)
 	case backend.Readable:
-		if errno := k.checkReadable(p); errno != 0 || k.can(op) {
-			return errno
+		if k.checkReadable(p); k.can(op) {
+			return 0
 		}
 	default:
 	}
@@ -70,15 +71,13 @@ func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
 // checkReadable also takes a socket that already has input out of the set. Each
 // datagram in or out of a watched socket takes the set's lock, and a busy one needs
 // no edge.
-func (k *socket) checkReadable(p *poller) syscall.Errno {
+func (k *socket) checkReadable(p *poller) {
 	k.ready &^= bit(backend.Readable)
-	readable, errno := isReadable(k.fd)
-	if readable {
+	if sys.Poll(k.fd, unix.POLLIN) != 0 {
 		if k.ready |= bit(backend.Readable); k.active == bit(backend.Readable) {
 			k.unregister(p)
 		}
 	}
-	return errno
 }
 
 func (k *socket) unregister(p *poller) {
@@ -103,6 +102,9 @@ func (k *socket) register(p *poller, events uint16, slot uint32) syscall.Errno {
 
 // notice records the events of one edge.
 func (k *socket) notice(p *poller, events, slot uint32) {
+	if events&failureEvents == unix.EPOLLERR && !k.unix && !k.lent {
+		sys.DiscardReports(k.fd)
+	}
 	if events&(inputEvents|failureEvents) != 0 {
 		k.ready |= inputOps
 	}

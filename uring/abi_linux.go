@@ -71,7 +71,6 @@ type bufferRegistration struct {
 const (
 	opPollAdd     = 6
 	opSendmsg     = 9
-	opAccept      = 13
 	opAsyncCancel = 14
 	opSend        = 26
 	opRecv        = 27
@@ -98,9 +97,8 @@ const (
 	sqeBufferSelect = 1 << 5
 	sqeSkipSuccess  = 1 << 6
 
-	acceptMultishot = 1 << 0
-	pollMultishot   = 1 << 0
-	recvMultishot   = 1 << 1
+	pollMultishot = 1 << 0
+	recvMultishot = 1 << 1
 
 	cqeBuffer      = 1 << 0
 	cqeMore        = 1 << 1

@@ -64,6 +64,13 @@ func (r *bufferRing) publish() {
 	}
 }
 
+// withdraw takes back every buffer, none of which may be in use, so that a receive that the
+// kernel still runs while it tears the ring down cannot take input.
+func (r *bufferRing) withdraw() {
+	r.tail -= uint16(len(r.entries))
+	r.publish()
+}
+
 func (r *bufferRing) close() error { return sys.Unmap(r.mapping) }
 
 // view reads mapped memory, which the kernel has aligned, as n values of T.

@@ -48,7 +48,6 @@ func TestConstantsMatchGiouring(t *testing.T) {
 	for name, pair := range map[string][2]uint32{
 		"opPollAdd":          {opPollAdd, uint32(giouring.OpPollAdd)},
 		"opSendmsg":          {opSendmsg, uint32(giouring.OpSendmsg)},
-		"opAccept":           {opAccept, uint32(giouring.OpAccept)},
 		"opAsyncCancel":      {opAsyncCancel, uint32(giouring.OpAsyncCancel)},
 		"opSend":             {opSend, uint32(giouring.OpSend)},
 		"opRecv":             {opRecv, uint32(giouring.OpRecv)},
@@ -67,7 +66,6 @@ func TestConstantsMatchGiouring(t *testing.T) {
 		"sqTaskrun":          {sqTaskrun, giouring.SQTaskrun},
 		"sqeBufferSelect":    {sqeBufferSelect, uint32(giouring.SqeBufferSelect)},
 		"sqeSkipSuccess":     {sqeSkipSuccess, uint32(giouring.SqeCQESkipSuccess)},
-		"acceptMultishot":    {acceptMultishot, uint32(giouring.AcceptMultishot)},
 		"pollMultishot":      {pollMultishot, giouring.PollAddMulti},
 		"recvMultishot":      {recvMultishot, uint32(giouring.RecvMultishot)},
 		"cqeBuffer":          {cqeBuffer, giouring.CQEFBuffer},

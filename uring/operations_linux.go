@@ -1,10 +1,8 @@
 package uring
 
 import (
-	"math/bits"
 	"syscall"
 
-	"golang.org/x/sys/cpu"
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
@@ -40,9 +38,12 @@ type socket struct {
 	undelivered uint16 // completions of its receive that wait for Process
 	active      opSet  // operations under way
 	cancelled   opSet  // those that the caller asked to end
+	met         opSet  // multishot polls that have seen their event, and are being ended
 	heavy       uint8  // small reads left until the stream counts as light again
-	watching    bool   // for a hang-up
-	hungUp      bool   // and so heavy to its end
+	staysHeavy  bool
+	multishot   bool // the kernel has a receive for it
+	watching    bool // for a hang-up
+	tcp         bool
 }
 
 func (*ringBackend) Network() backend.Network { return kernel.Network{} }
@@ -53,41 +54,16 @@ func (b *ringBackend) HasInput(s backend.Socket) bool {
 
 func (b *ringBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.sockets.At(s.Slot)
-	k.fd = s.FD
+	k.fd, k.tcp = s.FD, !s.Unix && !s.Lent
 	k.active |= bit(op)
 	b.underWay++
-	b.arm(op, s.Slot)
-	if op == backend.Receive && s.Unix {
+	if op != backend.Receive {
+		b.poll(s.FD, awaited(op), newTag(op, s.Slot))
+		return
+	}
+	if b.armReceive(s.Slot); s.Unix {
 		b.watchHangUp(s.Slot)
 	}
-}
-
-func (b *ringBackend) arm(op backend.Op, slot uint32) {
-	k := b.sockets.At(slot)
-	switch user := newTag(op, slot); {
-	case op == backend.Accept:
-		b.submit(sqe{opcode: opAccept, fd: k.fd, ioprio: acceptMultishot, opFlags: unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC, userData: user})
-	case op == backend.Readable:
-		b.poll(k.fd, unix.POLLIN, user)
-	case op == backend.Writable:
-		b.poll(k.fd, unix.POLLOUT, user)
-	case k.heavy > 0:
-		b.poll(k.fd, unix.POLLIN, newTag(tagHeavy, slot))
-	default:
-		b.submit(sqe{opcode: opRecv, fd: k.fd, flags: sqeBufferSelect, ioprio: recvMultishot, userData: user})
-	}
-}
-
-func (b *ringBackend) poll(fd int32, events uint32, user uint64) {
-	b.submit(sqe{opcode: opPollAdd, fd: fd, opFlags: pollEvents(events), userData: user})
-}
-
-// pollEvents encodes a poll mask. Its halves are swapped on big-endian machines.
-func pollEvents(events uint32) uint32 {
-	if cpu.IsBigEndian {
-		return bits.RotateLeft32(events, 16)
-	}
-	return events
 }
 
 func (b *ringBackend) Cancel(op backend.Op, s backend.Socket) {
@@ -113,12 +89,12 @@ func (b *ringBackend) Release(s backend.Socket) {
 	}
 }
 
-// resume carries on with an operation whose request the kernel has ended.
-func (b *ringBackend) resume(deliver backend.Deliver, op backend.Op, slot uint32) {
-	if b.sockets.At(slot).cancelled&bit(op) != 0 {
-		b.finish(deliver, op, slot, unix.ECANCELED)
+// resumeReceive carries on with a receive whose request the kernel has ended.
+func (b *ringBackend) resumeReceive(deliver backend.Deliver, slot uint32) {
+	if b.sockets.At(slot).cancelled&bit(backend.Receive) != 0 {
+		b.finish(deliver, backend.Receive, slot, unix.ECANCELED)
 	} else {
-		b.arm(op, slot)
+		b.armReceive(slot)
 	}
 }
 
@@ -132,23 +108,10 @@ func (b *ringBackend) finish(deliver backend.Deliver, op backend.Op, slot uint32
 	}
 	k.active &^= bit(op)
 	k.cancelled &^= bit(op)
+	k.met &^= bit(op)
 	b.underWay--
 	b.event = backend.Event{Slot: slot, Op: op, Err: errno}
 	deliver(&b.event)
 }
 
 func (c cqe) errno() syscall.Errno { return syscall.Errno(-min(c.res, 0)) }
-
-// complete handles the completion of an accept or a poll.
-func (b *ringBackend) complete(deliver backend.Deliver, c cqe) {
-	op, slot := tag(c.userData).op(), tag(c.userData).slot()
-	if op != backend.Accept || c.res < 0 {
-		b.finish(deliver, op, slot, c.errno())
-		return
-	}
-	b.event = backend.Event{Slot: slot, Op: op, More: true, N: int(c.res)}
-	deliver(&b.event)
-	if c.flags&cqeMore == 0 {
-		b.resume(deliver, op, slot)
-	}
-}

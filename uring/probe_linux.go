@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A kernel that accepts DEFER_TASKRUN (6.1) also has multishot accept and
-// receive and buffer rings, which are older and have no feature bit.
+// A kernel that accepts DEFER_TASKRUN (6.1) also has multishot receive and
+// buffer rings, which are older and have no feature bit.
 const setupFlags = setupSubmitAll | setupTaskrunFlag | setupSingleIssuer | setupDeferTaskrun
 
 var featureBits = []struct {

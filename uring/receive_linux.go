@@ -15,10 +15,26 @@ import (
 // heavyReads small reads in a row.
 const heavyReads = 8
 
+func (b *ringBackend) armReceive(slot uint32) {
+	k := b.sockets.At(slot)
+	// Only a poll tells of reports, which would otherwise pile up and close the window.
+	if k.heavy == 0 && k.tcp && sys.MakesReports(k.fd) {
+		k.heavy, k.staysHeavy = heavyReads, true
+	}
+	if k.heavy > 0 {
+		b.poll(k.fd, unix.POLLIN, newTag(tagHeavy, slot))
+		return
+	}
+	k.multishot = true
+	b.submit(sqe{opcode: opRecv, fd: k.fd, flags: sqeBufferSelect, ioprio: recvMultishot, userData: newTag(backend.Receive, slot)})
+}
+
 // received handles a completion of a multishot receive.
 func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
 	slot, id, more := tag(c.userData).slot(), uint16(c.flags>>cqeBufferShift), c.flags&cqeMore != 0
-	b.sockets.At(slot).undelivered--
+	k := b.sockets.At(slot)
+	k.undelivered--
+	k.multishot = more
 	if c.res == bufferSize {
 		b.makeHeavy(slot)
 	}
@@ -67,7 +83,7 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 		}
 		if n >= bufferSize {
 			k.heavy = heavyReads
-		} else if !k.hungUp {
+		} else if !k.staysHeavy {
 			k.heavy--
 		}
 		if intake.Add(n); n > 0 {
@@ -76,7 +92,7 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 		if n == len(b.large) {
 			b.readable.Push(slot)
 		} else {
-			b.resume(deliver, backend.Receive, slot)
+			b.resumeReceive(deliver, slot)
 		}
 	}
 }
@@ -93,7 +109,7 @@ func (b *ringBackend) watchHangUp(slot uint32) {
 // That is right for any stream, so it does no harm if the slot has a new socket.
 func (b *ringBackend) hungUp(c cqe) {
 	if slot := tag(c.userData).slot(); c.errno() != unix.ECANCELED && b.sockets.At(slot).watching {
-		b.sockets.At(slot).hungUp = true
+		b.sockets.At(slot).staysHeavy = true
 		b.makeHeavy(slot)
 	}
 }

@@ -29,7 +29,11 @@ type ringBackend struct {
 	buffers *bufferRing
 	large   []byte // for heavy streams
 	wakeFD  int32
-	failure error // of an enter that had no way to report it
+
+	failure     error // of an enter, after which the kernel is not entered again
+	capacity    int   // of the completion queue
+	collected   int   // by the latest enter
+	mayHoldMore bool  // the kernel may hold completions that did not fit
 
 	sockets   table.Table[socket] // by slot
 	underWay  int                 // operations that have not had their last event
@@ -47,7 +51,7 @@ type ringBackend struct {
 
 func open(c Config) (backend.Backend, error) {
 	runtime.LockOSThread()
-	b := &ringBackend{wakeFD: -1}
+	b := &ringBackend{wakeFD: -1, capacity: c.Entries * completionsPerEntry}
 	if err := b.setUp(c); err != nil {
 		return nil, errors.Join(explain(err), b.free())
 	}
@@ -107,6 +111,9 @@ func (b *ringBackend) submit(entry sqe) {
 // enter calls the kernel and collects what it completed. The outcome is for a
 // wait that ended without a completion.
 func (b *ringBackend) enter(wait *waitArg) backend.Outcome {
+	if b.failure != nil {
+		return backend.Nothing
+	}
 	var flags uint32
 	if b.ring.features&featNoIOWait != 0 {
 		flags = enterNoIOWait // or an idle loop shows as iowait
@@ -115,7 +122,9 @@ func (b *ringBackend) enter(wait *waitArg) backend.Outcome {
 	if errno == 0 {
 		errno = b.ring.enter(wait, flags)
 	}
+	b.collected = 0
 	b.ring.reap(b.collect)
+	b.mayHoldMore = b.collected >= b.capacity || b.mayHoldMore && errno != 0
 	switch errno {
 	case 0:
 	case unix.ETIME:
@@ -128,7 +137,10 @@ func (b *ringBackend) enter(wait *waitArg) backend.Outcome {
 	return backend.Nothing
 }
 
+func (b *ringBackend) needsEnter() bool { return b.failure == nil && b.ring.needsEnter() }
+
 func (b *ringBackend) collect(c cqe) {
+	b.collected++
 	switch tag(c.userData).op() {
 	case backend.Send:
 		b.sends.results.Push(c)
@@ -159,7 +171,7 @@ func (b *ringBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 		b.armWake()
 	}
 	outcome := backend.Nothing
-	for n := 0; n < maxEnters && b.completed.Len() < batchEvents && b.ring.needsEnter(); n++ {
+	for n := 0; n < maxEnters && b.completed.Len() < batchEvents && b.needsEnter(); n++ {
 		b.enter(nil)
 	}
 	if timeout != 0 && !b.woken && !b.hasWork() && b.failure == nil {
@@ -185,18 +197,19 @@ func (b *ringBackend) Process(deliver backend.Deliver) {
 		case backend.Receive:
 			b.received(deliver, c)
 		case tagHeavy:
+			b.discardReports(c)
 			b.readable.Push(tag(c.userData).slot()) // the read tells of any error
 		case tagHangUp:
 			b.hungUp(c)
 		default:
-			b.complete(deliver, c)
+			b.polled(deliver, c)
 		}
 	}
 	b.buffers.publish()
 	b.readHeavy(deliver)
 	// More receives than buffers would only fail again.
 	for n := min(b.unarmed.Len(), len(b.buffers.entries)); n > 0; n-- {
-		b.resume(deliver, backend.Receive, b.unarmed.Pop())
+		b.resumeReceive(deliver, b.unarmed.Pop())
 	}
 }
 
@@ -207,17 +220,32 @@ func (b *ringBackend) Close(deliver backend.Deliver) error {
 		}
 	}
 	// The kernel tears a ring down in the background, and until then an operation
-	// would keep its socket open and its port bound.
+	// would keep its socket open.
 	for b.underWay > 0 && b.failure == nil {
 		_, _ = b.Wait(backend.Forever) // the error is b.failure
 		b.Process(deliver)
 	}
+	if b.failure != nil {
+		b.abandon(deliver)
+	}
+	return errors.Join(b.failure, b.free())
+}
+
+// abandon ends the operations of a ring that cannot be entered. The kernel reads only
+// during an enter, so every byte that it took is in a completion. A stream can therefore
+// carry on, unless one of its completions may be out of reach.
+func (b *ringBackend) abandon(deliver backend.Deliver) {
+	b.Process(deliver)
+	b.buffers.withdraw()
 	for slot := uint32(0); b.underWay > 0; slot++ {
 		for op := range backend.Send {
-			if b.sockets.At(slot).active&bit(op) != 0 {
-				b.finish(deliver, op, slot, unix.EIO) // the broken ring may have taken input
+			switch k := b.sockets.At(slot); {
+			case k.active&bit(op) == 0:
+			case op == backend.Receive && k.multishot && b.mayHoldMore:
+				b.finish(deliver, op, slot, unix.EIO)
+			default:
+				b.finish(deliver, op, slot, unix.ECANCELED)
 			}
 		}
 	}
-	return errors.Join(b.failure, b.free())
 }

@@ -28,8 +28,9 @@ func (b *ringBackend) Send(s backend.Socket, parts [][]byte) {
 
 func (b *ringBackend) Flush(deliver backend.Deliver) error {
 	batch := &b.sends
-	vectors := 0
-	for _, s := range batch.queued {
+	vectors, submitted := 0, 0
+	for ; submitted < len(batch.queued) && b.failure == nil; submitted++ {
+		s := &batch.queued[submitted]
 		entry := sqe{fd: s.socket.FD, opFlags: sys.SendFlags, userData: newTag(backend.Send, s.socket.Slot)}
 		if p := s.parts[0]; len(s.parts) == 1 {
 			entry.opcode, entry.addr, entry.len = opSend, address(&p[0]), uint32(min(len(p), 1<<30))
@@ -42,14 +43,14 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 		}
 		b.submit(entry)
 	}
-	if b.ring.needsEnter() {
+	if b.needsEnter() {
 		b.enter(nil)
 	}
 	for batch.results.Len() < len(batch.queued) && b.failure == nil {
 		b.enter(nil)
 	}
 	if b.failure != nil {
-		batch.failAll()
+		b.sendWithoutRing(submitted)
 	}
 	for _, vector := range batch.vectors[:vectors] {
 		vector.Reset()
@@ -64,10 +65,24 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 	return b.failure
 }
 
-// failAll stands in for a broken ring, which may or may not have sent anything.
-func (batch *sendBatch) failAll() {
-	batch.results = fifo.Queue[cqe]{}
-	for _, s := range batch.queued {
-		batch.results.Push(cqe{userData: newTag(backend.Send, s.socket.Slot), res: -int32(unix.EIO)})
+// sendWithoutRing completes the sends that a broken ring has not. One without a result has
+// sent nothing, unless it was submitted and its result may be out of reach.
+func (b *ringBackend) sendWithoutRing(submitted int) {
+	batch, completed := &b.sends, map[uint32]bool{}
+	for range batch.results.Len() {
+		c := batch.results.Pop()
+		completed[tag(c.userData).slot()] = true
+		batch.results.Push(c)
+	}
+	var vector sys.Vector
+	for i, s := range batch.queued {
+		if completed[s.socket.Slot] {
+			continue
+		}
+		n, errno := 0, unix.EIO
+		if i >= submitted || !b.mayHoldMore {
+			n, errno = sys.Send(s.socket.FD, s.parts, &vector)
+		}
+		batch.results.Push(cqe{userData: newTag(backend.Send, s.socket.Slot), res: int32(n) - int32(errno)})
 	}
 }

@@ -1,6 +1,6 @@
 // Package uring implements [backend.Backend] on io_uring, without cgo.
 //
-// Accepts and receives are multishot, input lands in buffers provided to the
+// Receives are multishot, input lands in buffers provided to the
 // kernel, and all of a phase's sends share one system call. The ring defers the
 // kernel's work until the loop asks for it, which needs Linux 6.1 and ties the
 // goroutine to its thread.

@@ -125,24 +125,22 @@ func (s *packetSocket) FD() int32 { return s.fd }
 
 func (s *packetSocket) Addrs() (local, peer netip.AddrPort) { return s.local, s.peer }
 
+// Receive looks at the error queue after a failure, which is how a wakeup by that queue
+// ends, and each time once the queue has been found in use.
 func (s *packetSocket) Receive() ([]backend.Datagram, syscall.Errno) {
 	received, errno := s.offload.receive(s.fd, s.reader)
-	s.discardReports(errno)
+	if errno != 0 || s.getsReports {
+		s.getsReports = sys.DiscardReports(s.fd) || s.getsReports
+	}
 	return received, errno
 }
 
 func (s *packetSocket) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
 	n, errno := s.writer.Send(datagrams)
-	s.discardReports(errno)
-	return n, errno
-}
-
-// discardReports looks at the error queue after a call that failed, as one does that the
-// queue has woken, and after every call once the queue has been found in use.
-func (s *packetSocket) discardReports(errno syscall.Errno) {
-	if errno != 0 || s.getsReports {
-		s.getsReports = sys.DiscardReports(s.fd) || s.getsReports
+	if errno == unix.EAGAIN {
+		sys.DiscardReports(s.fd) // or the wait for room would end at once
 	}
+	return n, errno
 }
 
 func (s *packetSocket) SetMembership(group netip.Addr, link *net.Interface, member bool) error {

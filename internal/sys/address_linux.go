@@ -82,14 +82,5 @@ func socketName(call uintptr, fd int32) netip.AddrPort {
 // LocalAddress returns an IP socket's own address.
 func LocalAddress(fd int32) netip.AddrPort { return socketName(unix.SYS_GETSOCKNAME, fd) }
 
-// PeerAddress returns an IP socket's peer, or zero if that has already reset it.
+// PeerAddress returns an IP socket's peer, or zero if it has none.
 func PeerAddress(fd int32) netip.AddrPort { return socketName(unix.SYS_GETPEERNAME, fd) }
-
-// PeerPath returns the name of a Unix socket's peer, or "" if it has none.
-func PeerPath(fd int32) string {
-	peer, _ := unix.Getpeername(int(fd))
-	if named, ok := peer.(*unix.SockaddrUnix); ok && named.Name != "@" {
-		return named.Name
-	}
-	return ""
-}

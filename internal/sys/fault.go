@@ -1,4 +1,4 @@
-// Package sys holds the system calls that the backends and the transport share.
+// Package sys holds the system calls that the Linux backends and their network share.
 //
 // Calls that cannot wait bypass the Go scheduler, which saves its bookkeeping
 // and leaves its monitor thread asleep. Errors are bare errnos, so the hot path

@@ -21,6 +21,13 @@ func setOption(fd int32, level, name, value int) syscall.Errno {
 	return errno
 }
 
+// socketOption returns zero if the descriptor has no such option.
+func socketOption[T any](fd int32, name int) (value T) {
+	size := uint32(unsafe.Sizeof(value))
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, uintptr(name), uintptr(unsafe.Pointer(&value)), uintptr(unsafe.Pointer(&size)), 0)
+	return value
+}
+
 // Configure applies the options that suit the socket. Accepted sockets inherit
 // those of their listener.
 func Configure(fd int32, tcp bool, o backend.Options) error {
@@ -58,8 +65,7 @@ func Configure(fd int32, tcp bool, o backend.Options) error {
 // IsMultipath reports whether a socket is Multipath TCP, as a listener of package net is
 // by default.
 func IsMultipath(fd int32) bool {
-	protocol, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PROTOCOL)
-	return protocol == unix.IPPROTO_MPTCP
+	return socketOption[int32](fd, unix.SO_PROTOCOL) == unix.IPPROTO_MPTCP
 }
 
 // Readable reports whether a read or an accept would not block.
@@ -71,6 +77,12 @@ func Poll(fd int32, events int16) int16 {
 	// A signal fails the call only if none holds.
 	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&target)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
 	return target.Revents
+}
+
+// MakesReports reports whether each send puts a timestamp on a socket's error queue.
+func MakesReports(fd int32) bool {
+	const onSend = unix.SOF_TIMESTAMPING_TX_HARDWARE | unix.SOF_TIMESTAMPING_TX_SOFTWARE | unix.SOF_TIMESTAMPING_TX_SCHED | unix.SOF_TIMESTAMPING_TX_ACK
+	return socketOption[int32](fd, unix.SO_TIMESTAMPING)&onSend != 0
 }
 
 // DiscardReports empties an IP socket's error queue, up to a bound, and reports whether it
@@ -111,41 +123,6 @@ func flag(on bool) int {
 		return 1
 	}
 	return 0
-}
-
-// NewStream returns a stream socket for reaching to, or a Unix one if to is zero.
-func NewStream(to netip.AddrPort) (int32, error) {
-	family := unix.AF_UNIX
-	if to.Addr().Is4() {
-		family = unix.AF_INET
-	} else if to.IsValid() {
-		family = unix.AF_INET6
-	}
-	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	return int32(fd), os.NewSyscallError("socket", err)
-}
-
-// Connect begins to connect to an IP address, or to path if that is zero.
-func Connect(fd int32, to netip.AddrPort, path string) error {
-	if !to.IsValid() {
-		return os.NewSyscallError("connect", unix.Connect(int(fd), &unix.SockaddrUnix{Name: path}))
-	}
-	var raw rawAddress
-	size := raw.set(fd, to, to.Addr().Is6())
-	_, _, errno := unix.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(size))
-	if errno == 0 || errno == unix.EINPROGRESS || errno == unix.EINTR {
-		return nil
-	}
-	return os.NewSyscallError("connect", errno)
-}
-
-// ConnectResult returns the outcome of a connect whose socket has become writable.
-func ConnectResult(fd int32) error {
-	errno, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR)
-	if err == nil && errno != 0 {
-		err = syscall.Errno(errno)
-	}
-	return os.NewSyscallError("connect", err)
 }
 
 // CloseWrite sends FIN.

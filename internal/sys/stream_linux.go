@@ -12,14 +12,6 @@ import (
 // SendFlags make a send report a full socket or a dead peer as an error.
 const SendFlags = unix.MSG_NOSIGNAL | unix.MSG_DONTWAIT
 
-// Accept takes one connection from a listener.
-func Accept(fd int32) (int, syscall.Errno) {
-	if errno := Fault(CallAccept); errno != 0 {
-		return 0, errno
-	}
-	return result(unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(fd), 0, 0, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0))
-}
-
 // Receive reads from a socket. It skips the file layer that read(2) goes through.
 func Receive(fd int32, p []byte) (int, syscall.Errno) {
 	if errno := Fault(CallReceive); errno != 0 {
@@ -92,6 +84,11 @@ func SendPair(fd int32, first, second []byte) (int, syscall.Errno) {
 
 // Close closes a socket. Linux frees the descriptor even when close fails.
 func Close(fd int32) {
+	// With a linger time, even a non-blocking socket's close waits for the peer. Without
+	// it the kernel sends the same, in the background.
+	if linger := socketOption[unix.Linger](fd, unix.SO_LINGER); linger.Onoff != 0 && linger.Linger != 0 {
+		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{}) // it cannot fail on an open socket
+	}
 	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
 }
 

@@ -21,12 +21,12 @@ import (
 var backendRules = []rule{
 	{"Backend/Wait", bare(checkBareWait)},
 	{"Backend/Wake", bare(checkBareWake)},
-	{"Backend/Accept", bareOnStreams(checkBareAccept)},
 	{"Backend/Receive", bareOnStreams(checkBareReceive)},
 	{"Backend/Failure", bare(checkBareFailure)},
-	{"Backend/Readable", bareOnStreams(checkBareReadable)},
+	{"Backend/HasInput", bareOnStreams(checkBareHasInput)},
 	{"Backend/Send", bareOnStreams(checkBareSend)},
 	{"Backend/FullSocket", bareOnStreams(checkBareFullSocket)},
+	{"Backend/FullSocketAfterFIN", bare(checkBareFullAfterFIN)},
 	{"Backend/DeadPeer", bare(checkBareDeadPeer)},
 	{"Backend/Cancel", bareOnStreams(checkBareCancel)},
 	{"Backend/Release", bareOnStreams(checkBareRelease)},
@@ -84,29 +84,6 @@ func checkBareWake(t *testing.T, b *bareBackend) {
 	assert.Equal(t, backend.Nothing, outcome, "each wake is used up")
 }
 
-func checkBareAccept(t *testing.T, b *bareBackend, network string) {
-	listener := rig.RawListener(t, network)
-	address := listener.Addr()
-	s := b.adopt(rig.TakeDescriptor(t, listener))
-	rig.RawDial(t, address) // one is there before the start
-	b.Start(backend.Accept, s)
-	const clients = 40
-	for range clients - 1 {
-		rig.RawDial(t, address)
-	}
-	for range clients {
-		event := b.next()
-		require.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Accept, More: true, N: event.N}, event)
-		status, _ := unix.FcntlInt(uintptr(event.N), unix.F_GETFL, 0)
-		flags, _ := unix.FcntlInt(uintptr(event.N), unix.F_GETFD, 0)
-		require.NoError(t, unix.Close(event.N))
-		assert.NotZero(t, status&unix.O_NONBLOCK)
-		assert.NotZero(t, flags&unix.FD_CLOEXEC)
-	}
-	b.Cancel(backend.Accept, s)
-	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Accept, Err: unix.ECANCELED}, b.next())
-}
-
 func checkBareReceive(t *testing.T, b *bareBackend, network string) {
 	for _, size := range []int{0, 1, 4 << 10, 1 << 20} {
 		s, peer := b.pair(network)
@@ -133,25 +110,25 @@ func checkBareFailure(t *testing.T, b *bareBackend) {
 	assert.Equal(t, backend.Event{Slot: invalid.Slot, Op: backend.Receive, Err: unix.EBADF}, b.next())
 }
 
-func checkBareReadable(t *testing.T, b *bareBackend, network string) {
+func checkBareHasInput(t *testing.T, b *bareBackend, network string) {
 	s, peer := b.pair(network)
-	readable := backend.Event{Slot: s.Slot, Op: backend.Readable}
-	for _, arrive := range []func(){
-		func() { rig.PeerWrites(t, peer, "x") },
-		func() { rig.WriteAndClose(peer, []byte("x")) },
-	} {
-		b.Start(backend.Readable, s)
-		b.requireSilence()
-		arrive()
-		assert.Equal(t, readable, b.next())
-		b.requireSilence()
+	hasInput := func() bool { return b.HasInput(s) }
+	b.Start(backend.Receive, s)
+	b.requireSilence()
+	assert.False(t, hasInput())
 
-		b.Start(backend.Readable, s)
-		assert.Equal(t, readable, b.next(), "the input is still unread")
-		b.requireSilence()
-		_, err := unix.Read(int(s.FD), make([]byte, 1))
-		require.NoError(t, err)
-	}
+	rig.PeerWrites(t, peer, "x")
+	looptest.Until(t, "the input is in the socket", hasInput)
+	looptest.Until(t, "a poll finds the input", func() bool {
+		outcome, _ := b.Wait(0)
+		return outcome == backend.Ready
+	})
+	assert.True(t, hasInput(), "it is gathered, but not delivered")
+	assert.Equal(t, "x", string(b.next().Data))
+	assert.False(t, hasInput())
+
+	require.NoError(t, peer.Close())
+	looptest.Until(t, "the end counts as input", hasInput)
 }
 
 func checkBareSend(t *testing.T, b *bareBackend, network string) {
@@ -168,18 +145,31 @@ func checkBareSend(t *testing.T, b *bareBackend, network string) {
 
 func checkBareFullSocket(t *testing.T, b *bareBackend, network string) {
 	s, peer := b.pair(network)
-	require.NoError(t, unix.SetsockoptInt(int(s.FD), unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10))
-	chunk, sent := make([]byte, 1<<20), 0
-	event := b.send(s, chunk)
-	for ; event.Err == 0; event = b.send(s, chunk) {
-		sent += event.N
-	}
-	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Send, Err: unix.EAGAIN}, event)
+	sent := b.fill(s)
 	b.Start(backend.Writable, s)
 	rig.PeerReads(t, peer, sent)
 	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Writable}, b.next())
 	assert.Equal(t, 1, b.send(s, []byte("!")).N)
 	assert.Equal(t, "!", rig.PeerReads(t, peer, 1), "the counts were exact")
+}
+
+// A Unix socket, since TCP's room can grow by itself as acknowledgements come.
+func checkBareFullAfterFIN(t *testing.T, b *bareBackend) {
+	s, peer := b.pair("unix")
+	require.NoError(t, peer.(*net.UnixConn).CloseWrite())
+	sent := b.fill(s)
+	b.Start(backend.Writable, s)
+	b.requireSilence()
+	b.requireSilence()
+	b.Cancel(backend.Writable, s)
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Writable, Err: unix.ECANCELED}, b.next())
+
+	b.Start(backend.Writable, s)
+	b.requireSilence()
+	b.requireSilence()
+	rig.PeerReads(t, peer, sent)
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Writable}, b.next())
+	b.requireSilence()
 }
 
 func checkBareDeadPeer(t *testing.T, b *bareBackend) {
@@ -195,13 +185,11 @@ func checkBareCancel(t *testing.T, b *bareBackend, network string) {
 	b.Cancel(backend.Receive, s)
 	b.requireSilence()
 
-	for _, op := range []backend.Op{backend.Receive, backend.Readable} {
-		b.Start(op, s)
-		b.Cancel(op, s)
-		b.Cancel(op, s)
-		assert.Equal(t, backend.Event{Slot: s.Slot, Op: op, Err: unix.ECANCELED}, b.next())
-		b.requireSilence()
-	}
+	b.Start(backend.Receive, s)
+	b.Cancel(backend.Receive, s)
+	b.Cancel(backend.Receive, s)
+	assert.Equal(t, backend.Event{Slot: s.Slot, Op: backend.Receive, Err: unix.ECANCELED}, b.next())
+	b.requireSilence()
 
 	checkNoByteLost(t, b, s, peer, func() { b.Cancel(backend.Receive, s) })
 }
@@ -240,7 +228,8 @@ func checkNoByteLost(t *testing.T, b *bareBackend, s backend.Socket, peer net.Co
 
 func checkBareRelease(t *testing.T, b *bareBackend, network string) {
 	for range 3 { // each takes over the slot, and usually the descriptor's number
-		s, peer := rig.RawPair(t, network)
+		stream, peer := b.connect(network)
+		s := backend.Socket{FD: stream.FD, Unix: stream.Local.IsUnix()}
 		b.Start(backend.Receive, s)
 		b.requireSilence()
 		rig.PeerWrites(t, peer, "x")

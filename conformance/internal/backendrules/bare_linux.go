@@ -21,6 +21,7 @@ type bareBackend struct {
 	t       *testing.T
 	factory backend.Factory
 	sockets []backend.Socket
+	slots   uint32
 	events  []backend.Event
 }
 
@@ -32,7 +33,8 @@ func bare(check func(*testing.T, *bareBackend)) func(*testing.T, backend.Factory
 		defer func() {
 			assert.NoError(t, b.Close(b.keep))
 			for _, s := range b.sockets {
-				assert.NoError(t, unix.Close(int(s.FD)), "Close leaves sockets open")
+				assert.NoError(t, b.Network().Control(s.FD, isOpen), "Close leaves sockets open")
+				b.Network().Close(s.FD)
 			}
 		}()
 		check(t, b)
@@ -49,15 +51,52 @@ func bareOnStreams(check func(*testing.T, *bareBackend, string)) func(*testing.T
 	}
 }
 
-func (b *bareBackend) adopt(s backend.Socket) backend.Socket {
-	s.Slot = uint32(len(b.sockets))
+func isOpen(fd uintptr) error {
+	_, err := unix.FcntlInt(fd, unix.F_GETFD, 0)
+	return err
+}
+
+// adopt gives a stream a slot, and has it closed when the rule ends.
+func (b *bareBackend) adopt(stream backend.Stream) backend.Socket {
+	s := backend.Socket{FD: stream.FD, Slot: b.nextSlot(), Unix: stream.Local.IsUnix()}
 	b.sockets = append(b.sockets, s)
 	return s
 }
 
+func (b *bareBackend) nextSlot() uint32 {
+	b.slots++
+	return b.slots - 1
+}
+
+// connect returns the two ends of a stream: one for the backend, one for the test.
+func (b *bareBackend) connect(network string) (backend.Stream, net.Conn) {
+	listener := rig.RawListener(b.t, network)
+	defer listener.Close()
+	peer := rig.RawDial(b.t, listener.Addr())
+	accepted, err := listener.Accept()
+	require.NoError(b.t, err)
+	stream, err := b.Network().Adopt(accepted, backend.Options{NoDelay: true})
+	require.NoError(b.t, err)
+	return stream, peer
+}
+
 func (b *bareBackend) pair(network string) (backend.Socket, net.Conn) {
-	s, peer := rig.RawPair(b.t, network)
-	return b.adopt(s), peer
+	stream, peer := b.connect(network)
+	return b.adopt(stream), peer
+}
+
+// fill sends until the stream has no room, and returns how much went.
+func (b *bareBackend) fill(s backend.Socket) (sent int) {
+	require.NoError(b.t, b.Network().Control(s.FD, func(fd uintptr) error {
+		return unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
+	}))
+	chunk := make([]byte, 1<<20)
+	event := b.send(s, chunk)
+	for ; event.Err == 0; event = b.send(s, chunk) {
+		sent += event.N
+	}
+	assert.Equal(b.t, backend.Event{Slot: s.Slot, Op: backend.Send, Err: unix.EAGAIN}, event)
+	return sent
 }
 
 func (b *bareBackend) keep(event *backend.Event) {

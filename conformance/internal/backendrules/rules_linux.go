@@ -1,6 +1,7 @@
 package backendrules
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/fairloop/fairloop/backend"
@@ -14,7 +15,7 @@ type rule struct {
 
 // Run checks every rule of this package on the backends that factory makes.
 func Run(t *testing.T, factory backend.Factory) {
-	for _, r := range backendRules {
+	for _, r := range slices.Concat(backendRules, networkRules) {
 		rig.Check(t, r.name, func(t *testing.T) { r.check(t, factory) })
 	}
 }

@@ -29,6 +29,7 @@ var (
 		{"Faults/SystemCall/ENOMEM", failingCalls(syscall.ENOMEM, 2, sendCalls, readCalls, []sys.Call{sys.CallEpollControl, sys.CallRingEnter})},
 		{"Faults/SystemCall/CompletionQueueBusy", failingCalls(syscall.EBUSY, 1000, []sys.Call{sys.CallRingEnter})},
 		{"Faults/SystemCall/EMFILE", failingCalls(syscall.EMFILE, 2, []sys.Call{sys.CallAccept})},
+		{"Faults/SystemCall/BrokenRingLosesNothing", (*scene).trafficSurvivesBrokenRings},
 		{"Faults/SystemCall/ResetMetOffTheLoop", (*scene).resetMetOffTheLoop},
 		{"Faults/Completion/ShortWrites", failingCompletions(0, 1000, backend.Send)},
 		{"Faults/Completion/EINTR", failingCompletions(syscall.EINTR, 1000, everyOp...)},
@@ -150,5 +151,21 @@ func (s *scene) trafficSurvivesRebuilds() {
 	}
 	s.hurry()
 	s.everyKindOfTraffic()
+	assert.NotZero(s, s.loop().Stats().Rebuilds)
+}
+
+func (s *scene) trafficSurvivesBrokenRings() {
+	var enters atomic.Int64
+	s.hurry()
+	defer sys.InjectFaults(func(call sys.Call) syscall.Errno {
+		if call == sys.CallRingEnter && enters.Add(1)%7 == 0 {
+			return syscall.EPERM
+		}
+		return 0
+	})()
+	s.everyKindOfTraffic()
+	if enters.Load() == 0 {
+		s.Skip("this backend makes no such call")
+	}
 	assert.NotZero(s, s.loop().Stats().Rebuilds)
 }
