@@ -21,6 +21,7 @@ type rule struct {
 
 // Run checks every rule of this package on the backends that factory makes.
 func Run(t *testing.T, factory backend.Factory) {
+	runRules(t, factory, slices.Concat(udpServiceRules, offloadRules, watchRules, socketOptionRules))
 	runRules(t, factory, slices.Concat(lifecycleRules, inputRules, writeRules, closeRules,
 		pressureRules, timeoutRules, shutdownRules, addressRules, listenRules,
 		dialRules, packetRules, loadRules, faultRules, modelRules))
