@@ -34,6 +34,18 @@ func Write[F Framing](c *transport.Conn, f F, frame []byte) error {
 	return err
 }
 
+// TryWrite is Write, but returns transport.ErrBackpressure and sends nothing while the
+// connection is not writable. It is goroutine-safe.
+func TryWrite[F Framing](c *transport.Conn, f F, frame []byte) error {
+	length, trailer, err := f.wrap(frame)
+	if err != nil {
+		return err
+	}
+	var wire [8]byte
+	binary.LittleEndian.PutUint64(wire[:], length.bytes)
+	return c.TryWritev(frame[:length.at], wire[:length.size], length.rest(frame), trailer)
+}
+
 // Append adds one encoded frame to dst, which it returns unchanged with an error. It
 // is goroutine-safe.
 func Append[F Framing](dst []byte, f F, frame []byte) ([]byte, error) {

@@ -155,3 +155,24 @@ func TestWriteDoesNotAllocate(t *testing.T) {
 		assert.ErrorIs(t, codec.Write(c, codec.Fixed{Size: 2}, frame), codec.ErrMalformed)
 	})
 }
+
+func TestTryWriteRefusesWholeFrames(t *testing.T) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		r := newRecorder()
+		client := dial(t, serve(t, kind, shortLines, r))
+		c := looptest.Await(t, r.opened)
+		line, taken := strings.Repeat("x", 1000), 0
+		looptest.On(t, c.Loop(), func() { // so that nothing is sent meanwhile
+			assert.ErrorIs(t, codec.TryWrite(c, shortLines, []byte(line)), codec.ErrTooLarge)
+			for taken < 1000 && codec.TryWrite(c, codec.Line{}, []byte(line)) == nil {
+				taken++
+			}
+			assert.ErrorIs(t, codec.TryWrite(c, codec.Line{}, []byte(line)), transport.ErrBackpressure)
+			assert.NoError(t, c.Close())
+		})
+		got, err := io.ReadAll(client)
+		require.NoError(t, err)
+		assert.Positive(t, taken)
+		assert.True(t, strings.Repeat(line+"\n", taken) == string(got), "%d bytes for %d frames", len(got), taken)
+	})
+}

@@ -18,12 +18,14 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // Writev is Write for several slices, which no other write comes between. It is
 // goroutine-safe.
-func (c *Conn) Writev(parts ...[]byte) (int, error) {
+func (c *Conn) Writev(parts ...[]byte) (int, error) { return c.writeParts(parts, false) }
+
+func (c *Conn) writeParts(parts [][]byte, needsRoom bool) (int, error) {
 	size := 0
 	for _, p := range parts {
 		size += len(p)
 	}
-	if err := c.beginWrite(size, false); err != nil {
+	if err := c.beginWrite(size, needsRoom); err != nil {
 		return 0, err
 	}
 	c.out.CopyAll(parts, size)
@@ -41,6 +43,12 @@ func (c *Conn) WriteShared(p []byte) error { return c.writeShared(p, false) }
 // TryWrite is Write, but returns [ErrBackpressure] and queues nothing while the
 // connection is not writable. It is goroutine-safe.
 func (c *Conn) TryWrite(p []byte) error { return c.writeCopy(p, true) }
+
+// TryWritev is both TryWrite and Writev. It is goroutine-safe.
+func (c *Conn) TryWritev(parts ...[]byte) error {
+	_, err := c.writeParts(parts, true)
+	return err
+}
 
 // TryWriteShared is both TryWrite and WriteShared. It is goroutine-safe.
 func (c *Conn) TryWriteShared(p []byte) error { return c.writeShared(p, true) }
