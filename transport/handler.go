@@ -26,19 +26,20 @@ func (c *Conn) SetHandler(handler Handler) {
 // restartInput has kept input offered again, as if it had just arrived.
 func (c *Conn) restartInput() {
 	if x := c.extras.Load(); x != nil {
+		c.mu.Lock()
 		for v := x.values; v != nil; v = v.next {
 			if v.transient {
 				v.value = nil
 			}
 		}
+		c.mu.Unlock()
 	}
 	c.signals.Or(offerAgain)
 	c.touch()
 }
 
 // A Key gives a handler, such as a wrapper, a value of its own on each connection, and
-// leaves [Conn.State] to the user. The zero value works. Its methods are not
-// goroutine-safe: call them on the connection's loop.
+// leaves [Conn.State] to the user. The zero value works.
 type Key[T any] struct {
 	// Transient marks a value that describes unconsumed input. It is dropped when that
 	// goes elsewhere, as at SetHandler and StartTLS.
@@ -52,7 +53,6 @@ type keyed struct {
 }
 
 func (k *Key[T]) find(c *Conn) *keyed {
-	c.mustBeOnLoop("a Key's method")
 	if x := c.extras.Load(); x != nil {
 		for v := x.values; v != nil; v = v.next {
 			if v.key == any(k) {
@@ -63,16 +63,23 @@ func (k *Key[T]) find(c *Conn) *keyed {
 	return nil
 }
 
-// Get returns c's value, or the zero value if it has none.
+// Get returns c's value, or the zero value if it has none. It is goroutine-safe.
 func (k *Key[T]) Get(c *Conn) (value T) {
+	if !c.home.loop.InLoop() { // only the loop changes values
+		c.mu.Lock()
+		defer c.mu.Unlock()
+	}
 	if v := k.find(c); v != nil {
 		value, _ = v.value.(T)
 	}
 	return value
 }
 
-// Set gives c a value.
+// Set gives c a value. It is not goroutine-safe: call it on the loop.
 func (k *Key[T]) Set(c *Conn, value T) {
+	c.mustBeOnLoop("Key.Set")
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if v := k.find(c); v != nil {
 		v.value = value
 		return

@@ -20,7 +20,7 @@ func (f *serveFlags) listen(group *loop.Group) (net.Addr, []*transport.Server, e
 		}
 		return server.Addr(), nil, nil
 	}
-	config := transport.Config{Options: transport.Options{IdleTimeout: f.idleTimeout}}
+	config := transport.Config{Options: transport.Options{IdleTimeout: f.idleTimeout}, Preface: f.proxy}
 	if f.certFile != "" {
 		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
 		if err != nil {

@@ -18,9 +18,10 @@ const usage = `fairloop is an event loop for Go, on io_uring with an epoll fallb
 
 Usage: fairloop COMMAND [FLAGS]
 
-  serve   run an echo server
-  bench   compare io_uring, epoll and package net on this machine
-  probe   show the kernel's features, and which backend "auto" picks
+  serve    run an echo server
+  bench    compare io_uring, epoll and package net on this machine
+  probe    show the kernel's features, and which backend "auto" picks
+  version  show the version
 
 "fairloop COMMAND -h" lists a command's flags.
 `
@@ -49,7 +50,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if len(args) == 0 {
-		return usageError{errors.New(`missing command: use serve, bench or probe, or "fairloop -h"`)}
+		return usageError{errors.New(`missing command: use serve, bench, probe or version, or "fairloop -h"`)}
 	}
 	switch args[0] {
 	case "serve":
@@ -58,11 +59,13 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 		return runBench(ctx, args[1:], stdout, stderr)
 	case "probe":
 		return runProbe(ctx, args[1:], stdout)
+	case "version", "-version", "--version":
+		return runVersion(args[1:], stdout)
 	case "help", "-h", "-help", "--help":
 		fmt.Fprint(stdout, usage)
 		return nil
 	default:
-		return usageError{fmt.Errorf("unknown command %q: use serve, bench or probe", args[0])}
+		return usageError{fmt.Errorf("unknown command %q: use serve, bench, probe or version", args[0])}
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/metrics"
+	"github.com/fairloop/fairloop/proxyproto"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -27,6 +28,7 @@ const (
 type serveFlags struct {
 	kind                             backend.Kind
 	addr, metrics, certFile, keyFile string
+	proxy                            transport.Preface
 	loops, ioRatio                   int
 	taskLoad, idleTimeout, drain     time.Duration
 }
@@ -43,6 +45,12 @@ func (f *serveFlags) parse(args []string, stdout io.Writer) error {
 	flags.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics at http://`HOST:PORT`/metrics")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve TLS with this PEM certificate `file`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "PEM private key `file` for -tls-cert")
+	var proxySources []string // the flag may be repeated
+	flags.Func("proxy-protocol", "require a PROXY header from these `sources`: CIDR[,CIDR], or unix", func(sources string) (err error) {
+		proxySources = append(proxySources, sources)
+		f.proxy, err = proxyproto.Trust(proxySources...)
+		return err
+	})
 	if err := parseFlags(flags, "Runs an echo server until SIGINT or SIGTERM.", args, stdout); err != nil {
 		return err
 	}
@@ -66,6 +74,8 @@ func (f *serveFlags) check() error {
 		return errors.New("-tls-cert and -tls-key go together")
 	case f.isUDP() && (f.certFile != "" || f.idleTimeout > 0):
 		return errors.New("-tls-cert and -idle-timeout do not apply to udp://")
+	case f.isUDP() && f.proxy != nil:
+		return errors.New("-proxy-protocol does not apply to udp://")
 	default:
 		return nil
 	}

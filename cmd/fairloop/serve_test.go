@@ -156,6 +156,9 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 		{"serve -addr 127.0.0.1:0 -metrics nowhere", 2, "-metrics"},
 		{"serve -addr udp://127.0.0.1 -loops 2", 2, "missing port"},
 		{"serve -addr udp://127.0.0.1:0 -idle-timeout 1s", 2, "do not apply"},
+		{"serve -proxy-protocol 10.0.0.0/33", 2, "must be 0 to 32"},
+		{"serve -proxy-protocol=", 2, "no source is listed"},
+		{"serve -addr udp://127.0.0.1:0 -proxy-protocol ::1", 2, "does not apply"},
 		{"serve -tls-cert " + certFile, 2, "go together"},
 		{"serve -addr " + busy.Addr().String(), 1, "address already in use"},
 		{"serve -addr 127.0.0.1:0 -metrics " + busy.Addr().String(), 1, "address already in use"},
@@ -176,6 +179,7 @@ func TestMistakesGetOneClearLine(t *testing.T) {
 func TestHelpAndProbe(t *testing.T) {
 	for args, says := range map[string]string{
 		"-h":       `serve +run an echo server`,
+		"version":  `^fairloop \S+ go\S+ linux/\w+\n$`,
 		"serve -h": `-io-ratio percent`,
 		"probe":    `(?s)kernel +Linux \d.*auto +(uring|epoll), because`,
 	} {

@@ -126,10 +126,7 @@ func (c *Client) Rest() string {
 // test, or fails it if the variable CI is set.
 func Run(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
-		t.Skip(err)
-	}
-	cmd := exec.CommandContext(looptest.Context(t), program, args...)
+	cmd := exec.CommandContext(looptest.Context(t), looptest.Program(t, program), args...)
 	cmd.Stderr = t.Output()
 	output, err := cmd.Output()
 	require.NoError(t, err, "%s", output)
