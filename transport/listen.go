@@ -37,7 +37,7 @@ func Listen(loops loop.Set, address string, handler Handler, config Config) (*Se
 		all = all[:1]
 	}
 	for _, l := range all {
-		listener, err := e.listen(loopio.Of(l).Network(), config.Socket.forBackend(config.ReusePort))
+		listener, err := s.listen(&e, loopio.Of(l).Network(), config.Socket.forBackend(config.ReusePort))
 		if err != nil {
 			for _, opened := range s.listeners {
 				err = errors.Join(err, opened.Close())
@@ -46,11 +46,6 @@ func Listen(loops loop.Set, address string, handler Handler, config Config) (*Se
 		}
 		s.listeners = append(s.listeners, listener)
 		e.address = listener.Addr().String() // the others take the port that the first was given
-	}
-	if e.isFile() {
-		if file, err := os.Lstat(e.address); err == nil { // if it is gone, there is none to remove
-			s.socketFile.Store(&file)
-		}
 	}
 	s.start()
 	return s, nil
@@ -79,10 +74,19 @@ func Serve(loops loop.Set, listener net.Listener, handler Handler, config Config
 // isFile tells a Unix path from a name in the abstract namespace.
 func (e *endpoint) isFile() bool { return e.isUnix() && !strings.HasPrefix(e.address, "@") }
 
-func (e *endpoint) listen(network backend.Network, options backend.Options) (backend.Listener, error) {
-	listener, err := network.Listen(e.network, e.address, options)
-	if errors.Is(err, syscall.EADDRINUSE) && e.isFile() && isStale(e.address) && os.Remove(e.address) == nil {
+// listen notes a socket file only if this call has made it, which a network in memory does not.
+func (s *Server) listen(e *endpoint, network backend.Network, options backend.Options) (backend.Listener, error) {
+	if !e.isFile() {
 		return network.Listen(e.network, e.address, options)
+	}
+	_, absent := os.Lstat(e.address)
+	listener, err := network.Listen(e.network, e.address, options)
+	if errors.Is(err, syscall.EADDRINUSE) && isStale(e.address) && os.Remove(e.address) == nil {
+		absent = fs.ErrNotExist
+		listener, err = network.Listen(e.network, e.address, options)
+	}
+	if file, gone := os.Lstat(e.address); err == nil && absent != nil && gone == nil {
+		s.socketFile.Store(&file)
 	}
 	return listener, err
 }
