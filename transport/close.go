@@ -35,6 +35,7 @@ func (c *Conn) endAfterTasks(cause error, end func()) error {
 	case c.Closed():
 		return net.ErrClosed
 	case c.home.loop.InLoop():
+		c.takeBroadcasts()
 		end()
 	default:
 		c.endWrites(cause)

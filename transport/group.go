@@ -21,8 +21,8 @@ const (
 // never wait.
 //
 // Calls take effect in one order, which every member sees. A loop serves its own members
-// within the call, and the other loops at their next flush, which precedes a later Close but
-// not always a later Write.
+// within the call, and the other loops soon after: ahead of a later Close, but not always of a
+// later Write.
 type Group struct {
 	mu      sync.Mutex
 	members map[*Conn]*member
@@ -59,7 +59,6 @@ func (g *Group) Leave(c *Conn) bool {
 		return false
 	}
 	delete(g.members, c)
-	c.removeGroup(g)
 	part := g.parts[c.Loop()]
 	part.size--
 	part.add(groupEvent{leaves: m})
@@ -97,11 +96,18 @@ func (g *Group) Broadcast(p []byte) error {
 // Each calls fn with every member, on that member's loop, in order with broadcasts. Use it to
 // skip the sender, or members that are not writable. A panic closes that member. It fails as
 // Broadcast does.
-func (g *Group) Each(fn func(*Conn)) error {
+//
+// The loop may call fn within a Broadcast, Each or Close that is made there, so fn must not
+// need a lock that their callers hold.
+func (g *Group) Each(fn func(*Conn)) error { return g.EachHolding(0, fn) }
+
+// EachHolding is Each for a function that keeps memory alive, such as a message that it
+// frames for each member. Those bytes count toward how far a loop is behind.
+func (g *Group) EachHolding(bytes int, fn func(*Conn)) error {
 	if fn == nil {
 		return loop.ErrNilTask
 	}
-	return g.publish(groupEvent{visit: fn})
+	return g.publish(groupEvent{visit: fn, holds: max(bytes, 0)})
 }
 
 func (g *Group) publish(event groupEvent) error {
@@ -122,7 +128,7 @@ func (g *Group) publish(event groupEvent) error {
 	}
 	g.mu.Unlock()
 	if own != nil {
-		own.serve()
+		own.catchUp()
 	}
 	return nil
 }
@@ -138,11 +144,14 @@ func (c *Conn) addGroup(g *Group) bool {
 	return true
 }
 
+// removeGroup undoes one addGroup, once the loop has served what came before the Leave.
 func (c *Conn) removeGroup(g *Group) {
 	x := c.needExtras()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	x.groups = slices.DeleteFunc(x.groups, func(other *Group) bool { return other == g })
+	if i := slices.Index(x.groups, g); i >= 0 {
+		x.groups = slices.Delete(x.groups, i, i+1)
+	}
 }
 
 // takeBroadcasts has the loop serve what other goroutines have sent to c's groups, so that a
@@ -160,7 +169,7 @@ func (c *Conn) takeBroadcasts() {
 		part := g.parts[c.Loop()]
 		g.mu.Unlock()
 		if part != nil {
-			part.serve()
+			part.catchUp()
 		}
 	}
 }

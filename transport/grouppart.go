@@ -1,24 +1,33 @@
 package transport
 
 import (
+	"math"
+
 	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
 )
 
-// mergeLimit bounds the small messages that are joined, so that each member takes them in one write.
-const mergeLimit = 16 << 10
+const (
+	// mergeLimit bounds the small messages that are joined, so that each member takes them in one write.
+	mergeLimit = 16 << 10
+	// visitsPerTurn take about a millisecond.
+	visitsPerTurn = 8 << 10
+)
 
 type member struct {
 	conn  *Conn
 	index int // in its part; the loop's
 }
 
-// A groupEvent is one call on a group. One of its fields is set.
+// A groupEvent is one call on a group. One of its first four fields is set.
 type groupEvent struct {
 	joins, leaves *member
 	message       []byte
 	visit         func(*Conn)
+	holds         int // bytes, through visit
 }
+
+func (e *groupEvent) size() int { return len(e.message) + e.holds + eventOverhead }
 
 // A groupPart is a group's members on one loop. That loop alone keeps their list, by replaying
 // the calls, so a broadcast walks it without a lock.
@@ -35,13 +44,15 @@ type groupPart struct {
 
 	// The loop's.
 	members []*member
+	due     []groupEvent // taken from events
+	served  int          // the size of those that have gone since backlog was brought up to date
 	serving bool
 }
 
 // add needs the group's lock.
 func (p *groupPart) add(event groupEvent) {
 	p.events = append(p.events, event)
-	p.backlog += len(event.message) + eventOverhead
+	p.backlog += event.size()
 	p.announce()
 }
 
@@ -52,11 +63,16 @@ func (p *groupPart) announce() {
 	}
 }
 
+// Flush serves a turn's worth, so that a burst in a large group does not hold up the loop.
 func (p *groupPart) Flush() {
+	if p.serve(visitsPerTurn); len(p.due) > 0 {
+		p.io.RequestTurn(p)
+		return
+	}
 	g := p.group
-	p.serve()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	p.due, p.backlog, p.served = nil, p.backlog-p.served, 0
 	if p.announced = false; len(p.events) > 0 {
 		p.announce()
 	} else if p.size == 0 {
@@ -64,43 +80,61 @@ func (p *groupPart) Flush() {
 	}
 }
 
-// serve replays the calls so far. Those that a visit makes wait for the flush.
-func (p *groupPart) serve() {
+func (p *groupPart) TakeTurn() { p.Flush() }
+
+// catchUp serves all calls so far.
+func (p *groupPart) catchUp() { p.serve(math.MaxInt) }
+
+// serve replays calls until it has been to quota members. Those that a visit makes wait for
+// the flush.
+func (p *groupPart) serve(quota int) {
 	if p.serving {
 		return
 	}
 	p.serving = true
+	defer func() { p.serving = false }() // also after a visit's Goexit
 	p.group.mu.Lock()
-	events := p.events
-	p.events, p.backlog = nil, 0
-	p.group.mu.Unlock()
-	for len(events) > 0 {
-		events = events[p.replay(events):]
+	if len(p.due) == 0 {
+		p.due = p.events
+	} else {
+		p.due = append(p.due, p.events...)
 	}
-	p.serving = false
+	p.events, p.backlog = nil, p.backlog-p.served
+	p.group.mu.Unlock()
+	for p.served = 0; len(p.due) > 0 && quota > 0; {
+		message, count := merge(p.due)
+		event := p.due[0]
+		for _, served := range p.due[:count] {
+			p.served += served.size()
+		}
+		clear(p.due[:count])
+		p.due, event.message = p.due[count:], message
+		quota -= 1 + p.replay(event)
+	}
 }
 
-// replay acts on some events from the front, and returns how many.
-func (p *groupPart) replay(events []groupEvent) int {
-	switch event := events[0]; {
+// replay acts on one event, and returns the number of members that it has been to.
+func (p *groupPart) replay(event groupEvent) int {
+	switch {
 	case event.joins != nil:
 		event.joins.index, p.members = len(p.members), append(p.members, event.joins)
+		return 0
 	case event.leaves != nil:
 		index, last := event.leaves.index, len(p.members)-1
 		p.members[last].index, p.members[index] = index, p.members[last]
 		p.members[last], p.members = nil, p.members[:last]
+		event.leaves.conn.removeGroup(p.group)
+		return 0
 	case event.visit != nil:
 		for _, m := range p.members {
 			p.visit(m.conn, event.visit)
 		}
 	default:
-		message, count := merge(events)
 		for _, m := range p.members {
-			_ = m.conn.WriteShared(message) // it fails only for a member that is closing
+			_ = m.conn.WriteShared(event.message) // it fails only for a member that is closing
 		}
-		return count
 	}
-	return 1
+	return len(p.members)
 }
 
 func (p *groupPart) visit(c *Conn, fn func(*Conn)) {
@@ -115,6 +149,9 @@ func (p *groupPart) visit(c *Conn, fn func(*Conn)) {
 // merge joins the messages at the front while they are small, and returns how many it took.
 func merge(events []groupEvent) (message []byte, count int) {
 	first := events[0].message
+	if first == nil {
+		return nil, 1
+	}
 	message, count = first[:len(first):len(first)], 1 // other loops share the first
 	for _, next := range events[1:] {
 		if next.message == nil || len(message)+len(next.message) > mergeLimit {

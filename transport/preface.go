@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/optional"
@@ -126,7 +127,17 @@ func (p *prefaceLayer) closed(c *Conn, cause error) {
 func (c *Conn) reportUnopened(cause error) {
 	if h, ok := optional.Find[HandshakeErrorHandler](*c.handler); ok {
 		c.call(func() { h.OnHandshakeError(c, cause) })
-	} else if !errors.Is(cause, io.EOF) && !errors.Is(cause, net.ErrClosed) { // a port check, or our own shutdown
+	} else if !errors.Is(cause, net.ErrClosed) && !c.wasPortCheck(cause) { // the first is our own shutdown
 		c.home.io.Logger().Info("a handshake failed", "peer", c.RemoteAddr().String(), "error", cause)
 	}
+}
+
+// wasPortCheck reports whether the peer left without a word, apart from a whole preface. A load
+// balancer does so every few seconds, and often with a reset.
+func (c *Conn) wasPortCheck(cause error) bool {
+	silent := c.BytesIn() == 0
+	if t, ok := c.layer().(*tlsLayer); ok && t.handshake != nil {
+		silent = !t.handshake.started
+	}
+	return errors.Is(cause, io.EOF) || silent && errors.Is(cause, syscall.ECONNRESET)
 }
