@@ -4,9 +4,7 @@ import (
 	"context"
 	"io"
 	"runtime"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,20 +48,20 @@ func TestCallEndsWithItsContext(t *testing.T) {
 	looptest.On(t, l, func() { assert.Equal(t, 1, runs, "only the one that was queued runs") })
 }
 
-func TestExecuteLingersOnlyOffTheLoop(t *testing.T) {
+// Such a caller comes to linger, which must not reach a task's own submissions.
+func TestSubmitAndWaitInATightLoop(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
-		// With this Spin the loop never sleeps, and a lingering call never gives up.
-		l := looptest.Start(t, loop.Config{Backend: kind, Spin: time.Hour})
-		var ran atomic.Int32
-		task := func() { ran.Add(1) }
-		looptest.On(t, l, func() {
-			l.StartLingering()
-			assert.NoError(t, l.Execute(task))
-			assert.Zero(t, ran.Load())
-		})
-		looptest.Until(t, "the first task has run", func() bool { return ran.Load() == 1 })
-		require.NoError(t, l.Execute(task))
-		assert.EqualValues(t, 2, ran.Load())
+		l := looptest.Start(t, loop.Config{Backend: kind})
+		answers := make(chan int, 1)
+		for i := range 3000 {
+			answer := func() { answers <- i }
+			task := answer
+			if i%1000 == 999 {
+				task = func() { assert.NoError(t, l.Execute(answer)) }
+			}
+			require.NoError(t, l.Execute(task))
+			require.Equal(t, i, <-answers)
+		}
 	})
 }

@@ -21,18 +21,12 @@ func (l *Loop) Now() time.Duration {
 	return monotonic()
 }
 
-// roughNow is a cheaper Now for the loop's goroutine, up to cycles.Slack ahead.
-func (l *Loop) roughNow() time.Duration {
-	if l.config.Clock != nil {
-		return l.config.Clock()
-	}
-	return l.ceiling.Read(monotonic, l.now)
-}
-
 // tick brings l.now up to date, and returns the time since the last tick.
 func (l *Loop) tick() time.Duration {
 	before := l.now
-	l.now = l.Now()
+	if l.now = l.Now(); l.now >= l.watchdog.nextBeat {
+		l.beat()
+	}
 	return l.now - before
 }
 

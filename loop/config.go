@@ -44,7 +44,8 @@ type Config struct {
 	OnReject func(task func()) error
 
 	// Spin bounds how long an idle loop polls before it sleeps, which it does only
-	// while that keeps finding work. The default is 50 µs; a negative value is off.
+	// while that finds work in half of this time on average. It also bounds the
+	// polling of [Loop.Execute]. The default is 20 µs; a negative value is off.
 	Spin time.Duration
 	// WheelTick is the precision of a [Timeout]. The default is 10 ms.
 	WheelTick time.Duration
@@ -55,7 +56,11 @@ type Config struct {
 	// SlowThreshold is how long a callback may hold the loop before it is
 	// reported. The default is 100 ms; a negative value is off.
 	SlowThreshold time.Duration
-	// OnSlow receives those reports on the loop, instead of Logger.
+	// OnStuck receives a report while the loop is still held, instead of Logger. It
+	// runs on another goroutine, and the loop does not terminate until it returns.
+	OnStuck func(StuckReport)
+	// OnSlow receives a report once the callback has returned, on the loop, instead
+	// of Logger.
 	OnSlow func(SlowReport)
 	// OnPanic receives recovered panics on the loop, instead of Logger.
 	OnPanic func(*PanicError)
@@ -76,7 +81,7 @@ var loopsNamed atomic.Int64
 func (c *Config) complete() error {
 	c.IORatio = cmp.Or(c.IORatio, DefaultIORatio)
 	c.QueueSize = cmp.Or(c.QueueSize, 1<<20)
-	c.Spin = cmp.Or(c.Spin, 50*time.Microsecond)
+	c.Spin = cmp.Or(c.Spin, 20*time.Microsecond)
 	c.WheelTick = cmp.Or(c.WheelTick, 10*time.Millisecond)
 	c.SlowThreshold = cmp.Or(c.SlowThreshold, 100*time.Millisecond)
 	c.Logger = cmp.Or(c.Logger, slog.Default())

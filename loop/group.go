@@ -69,18 +69,23 @@ func NewGroup(config GroupConfig) (*Group, error) {
 	return g, nil
 }
 
-// Next picks a loop by the group's Balance. It is goroutine-safe.
+// Next picks a loop by the group's Balance. It passes over loops that are held past
+// their SlowThreshold, unless all are. It is goroutine-safe.
 func (g *Group) Next() *Loop {
-	first := int((g.turn.Add(1) - 1) % uint64(len(g.loops)))
-	best := g.loops[first]
-	if g.balance == LeastLoaded {
-		for i := range g.loops {
-			if l := g.loops[(first+i)%len(g.loops)]; l.load() < best.load() {
-				best = l
-			}
+	count := uint64(len(g.loops))
+	first := g.turn.Add(1) - 1
+	var best *Loop
+	for i := range count {
+		l := g.loops[(first+i)%count]
+		if best != nil && l.load() >= best.load() || l.heldFor() > 0 {
+			continue
+		}
+		if best = l; g.balance == RoundRobin {
+			g.turn.Add(i) // or the loop after a held one would get its share too
+			break
 		}
 	}
-	return best
+	return cmp.Or(best, g.loops[first%count])
 }
 
 // load counts holds too, since a connection has one while still on its way to

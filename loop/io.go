@@ -3,7 +3,6 @@ package loop
 import (
 	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -13,8 +12,12 @@ import (
 	"github.com/fairloop/fairloop/internal/table"
 )
 
-// maxFlushPasses bounds a flush whose results keep producing output.
-const maxFlushPasses = 4
+const (
+	// maxFlushPasses bounds a flush whose results keep producing output.
+	maxFlushPasses = 4
+	// flushersPerStep cuts a large flush into steps short enough to earn in full.
+	flushersPerStep = 128
+)
 
 // ioState is the loop's side of its sockets. It provides [loopio.Services].
 type ioState struct {
@@ -79,11 +82,8 @@ func (io *ioState) RequestFlush(f loopio.Flusher) {
 	io.loop.wake()
 }
 
-func (io *ioState) Held() bool {
-	l := io.loop
-	phase := l.stats.phase.Load()
-	return Phase(phase&(1<<phaseBits-1)) != PhaseSelect && l.Now()-time.Duration(phase>>phaseBits) >= l.config.SlowThreshold
-}
+// due reports whether there is I/O to do that needs no event.
+func (io *ioState) due() bool { return io.flushDue() || io.stepsDue() || io.senders.Len() > 0 }
 
 func (io *ioState) flushDue() bool { return io.dirty.Len() > 0 || io.dirtyInbox.pending.Load() }
 
@@ -109,6 +109,8 @@ func (l *Loop) chargeIO() {
 // process delivers the events that select found.
 func (l *Loop) process() {
 	l.enter(PhaseProcess)
+	l.waiter.ranCode = true
+	l.lingerer.SawEvents()
 	l.io.backend.Process(l.io.onEvent)
 	if !l.io.flushDue() {
 		l.chargeIO() // or else the flush reads the clock
@@ -121,12 +123,14 @@ func (l *Loop) flush() {
 	loopio.Of(l).FlushLoad = 0
 	for pass := 0; pass < maxFlushPasses && io.flushDue(); pass++ {
 		io.dirtyInbox.moveTo(&io.dirty)
-		for range io.dirty.Len() {
-			if io.dirty.Pop().Flush(); loopio.Of(l).Culprit != nil {
-				l.chargeIO()
+		for left := io.dirty.Len(); left > 0; left -= flushersPerStep {
+			for range min(left, flushersPerStep) {
+				if io.dirty.Pop().Flush(); loopio.Of(l).Culprit != nil {
+					l.chargeIO()
+				}
 			}
+			l.flushBackend()
 		}
-		l.flushBackend()
 	}
 }
 

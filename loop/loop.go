@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"runtime/pprof"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +19,6 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/internal/cycles"
 	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/mpsc"
 	"github.com/fairloop/fairloop/internal/pace"
@@ -55,20 +53,19 @@ type Loop struct {
 	posts        inbox[queuedJob]
 	timers       timerQueue
 	shutdown     shutdown
+	watchdog     watchdog
 
 	// The rest is written by the loop's goroutine alone.
-	_       cpu.CacheLinePad
-	now     time.Duration // the latest reading of the clock
-	ceiling cycles.Ceiling
+	_ cpu.CacheLinePad
 	anchor
-	io      ioState
-	share   share
-	runner  runner
-	wheel   wheel
-	repair  repair
-	spinner pace.Spinner
-	yielder pace.Yielder
-	stats   counters
+	now    time.Duration // the latest reading of the clock
+	io     ioState
+	share  share
+	runner runner
+	wheel  wheel
+	repair repair
+	waiter waiter
+	stats  counters
 }
 
 // run is the loop.
@@ -80,16 +77,14 @@ func (l *Loop) run() {
 		l.runSteps()
 		l.flush()
 		l.sendBulk()
+		l.moveDueTimers()
 		l.runTasks()
 		l.flush()
 		l.stats.endRound()
-		l.breathe()
+		l.yield()
 	}
 	l.terminate()
 }
-
-// goroutines holds the identity of every running loop's goroutine.
-var goroutines sync.Map
 
 // New starts a loop. The zero Config works. On systems other than Linux the error
 // wraps [errors.ErrUnsupported].
@@ -104,11 +99,10 @@ func New(config Config) (*Loop, error) {
 	l.full.room.L = &l.full.mu
 	l.timers.next.Store(int64(never))
 	l.wheel.next = never
-	l.spinner.Limit = config.Spin
 	l.io.init(l)
 
 	started := make(chan error)
-	go pprof.Do(context.Background(), pprof.Labels("fairloop.loop", config.Name), func(context.Context) {
+	go pprof.Do(context.Background(), pprof.Labels(profileLabel, config.Name), func(context.Context) {
 		if err := l.open(); err != nil {
 			started <- err
 			return
@@ -126,27 +120,21 @@ func New(config Config) (*Loop, error) {
 }
 
 func (l *Loop) open() (err error) {
+	if err := checkIdentityOnce(); err != nil {
+		return err
+	}
 	l.goroutine = goid.Get()
+	l.initWatchdog()
 	l.tick()
 	l.enter(PhaseSelect)
 	if l.io.backend, l.choice, err = choose(l.config); err != nil {
 		return err
 	}
 	loopio.Of(l).Opener = l.io.backend.Network()
-	if err := l.yielder.Open(); err != nil {
+	if err := l.initWaiting(); err != nil {
 		return errors.Join(err, l.io.backend.Close(nil))
 	}
 	return nil
-}
-
-// InLoop reports whether the caller is this loop's goroutine. It is goroutine-safe.
-func (l *Loop) InLoop() bool { return goid.Get() == l.goroutine }
-
-// OnAnyLoop reports whether the caller is some loop's goroutine, where a call that
-// waits must return [ErrWouldBlock] instead.
-func OnAnyLoop() bool {
-	_, found := goroutines.Load(goid.Get())
-	return found
 }
 
 // Name returns the name used in logs and profiles. It is goroutine-safe.

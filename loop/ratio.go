@@ -9,16 +9,19 @@ import (
 )
 
 const (
-	// noIOSlice is the tasks' budget in a round without I/O events.
+	// noIOSlice is the least budget of a round without I/O events.
 	noIOSlice = 50 * time.Microsecond
 	// maxRepayment is the most I/O time that tasks wait for having overrun.
 	maxRepayment = time.Millisecond
+	// maxEarningStep is the most that one step of I/O counts for. Beyond it the
+	// process was paused or a handler was slow, and I/O has waited enough.
+	maxEarningStep = 5 * time.Millisecond
 )
 
 // A share divides the loop's time between I/O and tasks.
 type share struct {
 	ioTime    time.Duration // since the last task phase
-	hadEvents bool
+	hadEvents bool          // or steps, or turns of bulk output
 	carry     time.Duration // task time past earlier deadlines
 }
 
@@ -29,7 +32,7 @@ func (s *share) note(event *backend.Event) {
 }
 
 func (l *Loop) countIO(elapsed time.Duration) {
-	l.share.ioTime += elapsed
+	l.share.ioTime += min(elapsed, maxEarningStep)
 	l.stats.unpublishedIO += elapsed
 }
 
@@ -46,7 +49,7 @@ func (s *share) budget(ratio int) time.Duration {
 	case ratio == 100:
 		return never
 	case !round.hadEvents:
-		return noIOSlice
+		return max(noIOSlice, earned(round.ioTime, ratio))
 	default:
 		return earned(round.ioTime, ratio) - min(round.carry, earned(maxRepayment, ratio))
 	}

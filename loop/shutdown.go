@@ -281,7 +281,8 @@ func (l *Loop) terminate() {
 	l.tasks.Forget()
 	l.tails.Forget()
 	l.gate.Settle()
-	l.shutdown.err = errors.Join(l.io.backend.Close(l.io.onEvent), l.yielder.Close())
+	l.shutdown.err = errors.Join(l.io.backend.Close(l.io.onEvent), l.waiter.yielder.Close())
 	l.enter(PhaseSelect)
+	l.watchdog.stop()
 	l.state.Store(uint32(Terminated))
 }

@@ -29,7 +29,9 @@ func (p Phase) String() string {
 // Stats is a reading of a loop's counters, which run from its start. The fields
 // are read one by one, so on a busy loop they may be a round apart.
 type Stats struct {
-	// PendingTasks includes tail tasks. PendingTimers leaves out the wheel.
+	// PendingTasks includes tail tasks, and the due timers, controls and results
+	// that have joined the queue. PendingTimers counts the timers that have not,
+	// and leaves out the wheel.
 	PendingTasks, PendingTimers int
 	// Sockets is the number of connections, listeners, dials and UDP sockets.
 	Sockets int
@@ -45,9 +47,13 @@ type Stats struct {
 	// TaskDelay is how long the loop lately took to get through its whole queue,
 	// which is the wait of a task that joins it.
 	TaskDelay time.Duration
+	// TimerDelay is how overdue the earliest timer is that has yet to join the queue.
+	TimerDelay time.Duration
 
-	// Phase began at PhaseSince. A loop that stays long in any phase but
-	// PhaseSelect is stuck in a callback.
+	// HeldFor is how long one callback has now had the loop, or zero if that is less
+	// than Config.SlowThreshold.
+	HeldFor time.Duration
+	// Phase began at PhaseSince.
 	Phase      Phase
 	PhaseSince time.Time
 }
@@ -67,6 +73,7 @@ type counters struct {
 	rounds, rebuilds            atomic.Uint64
 	ioTime, taskTime, taskDelay atomic.Int64
 	phase                       atomic.Int64 // its start in nanoseconds, above phaseBits of Phase
+	jobs                        atomic.Int64
 	unpublishedIO               time.Duration
 }
 
@@ -74,9 +81,10 @@ type counters struct {
 func (l *Loop) Stats() Stats {
 	c := &l.stats
 	phase, sent := c.phase.Load(), l.gate.Sent()
+	now := l.Now()
 	submitted := l.tasks.Tail() + l.tails.Tail()
 	return Stats{
-		PendingTasks:  l.tasks.Len() + l.tails.Len(),
+		PendingTasks:  l.tasks.Len() + l.tails.Len() + int(c.jobs.Load()),
 		PendingTimers: l.timers.len(),
 		Sockets:       int(l.io.sockets.Load()),
 		Rounds:        c.rounds.Load(),
@@ -87,12 +95,20 @@ func (l *Loop) Stats() Stats {
 		IOTime:        time.Duration(c.ioTime.Load()),
 		TaskTime:      time.Duration(c.taskTime.Load()),
 		TaskDelay:     time.Duration(c.taskDelay.Load()),
-		Phase:         Phase(phase & (1<<phaseBits - 1)),
-		PhaseSince:    time.Now().Add(time.Duration(phase>>phaseBits) - l.Now()),
+		Phase:         phaseOf(phase),
+		TimerDelay:    max(now-time.Duration(l.timers.next.Load()), 0),
+		HeldFor:       l.heldFor(),
+		PhaseSince:    time.Now().Add(time.Duration(phase>>phaseBits) - now),
 	}
 }
 
-func (l *Loop) enter(phase Phase) { l.stats.phase.Store(int64(l.now)<<phaseBits | int64(phase)) }
+func phaseOf(word int64) Phase { return Phase(word & (1<<phaseBits - 1)) }
+
+func (l *Loop) enter(phase Phase) {
+	if l.stats.phase.Store(int64(l.now)<<phaseBits | int64(phase)); phase != PhaseSelect {
+		l.watch()
+	}
+}
 
 // endRound publishes the round's counters.
 func (c *counters) endRound() {
@@ -106,16 +122,23 @@ func (c *counters) endRound() {
 // publish records a task phase. Timing every task would cost more than queueing
 // it, so the delay is measured on one task at a time, the last in the queue.
 func (l *Loop) publish(used time.Duration) {
+	r := &l.runner
+	if jobs := int64(r.jobs.Len()); jobs != l.stats.jobs.Load() {
+		l.stats.jobs.Store(jobs)
+	}
 	if used == 0 {
 		return
 	}
 	l.stats.taskTime.Add(int64(used))
-	r := &l.runner
+	started := l.tasks.Head() + r.jobsRun
 	if r.probe == 0 {
-		r.probe, r.probeSince = r.known, l.now-used
+		r.probe, r.probeSince = r.known+r.jobsRun+uint64(r.jobs.Len()), l.now-used
 	}
-	if l.tasks.Head() >= r.probe {
-		l.stats.taskDelay.Store(int64(l.now - r.probeSince))
+	// A delay that is still growing shows as soon as it passes the last one.
+	if delay := int64(l.now - r.probeSince); started >= r.probe || delay > l.stats.taskDelay.Load() {
+		l.stats.taskDelay.Store(delay)
+	}
+	if started >= r.probe {
 		r.probe = 0
 	}
 }

@@ -10,20 +10,24 @@ import (
 // Execute queues a task, also when called on the loop. If one call returns before
 // another starts, its task runs first. A task is either refused, with
 // [ErrQueueFull] or [ErrClosed], or run exactly once. It is goroutine-safe.
+//
+// On a loop's goroutine it never waits. Elsewhere it waits for room if
+// Config.WaitWhenFull is set, and while tasks come one at a time from a caller that
+// awaits each, it may poll for up to Config.Spin until the task has run.
 func (l *Loop) Execute(task func()) error { return l.submit(&l.tasks, task, submitPlain) }
 
 // ExecuteLazy is like Execute, but leaves a sleeping loop asleep unless the queue
-// is half full. The task runs, in order, once the loop has other work. It is
-// goroutine-safe.
+// is half full. The task runs, in order, once the loop has other work. It waits
+// only for room, with Config.WaitWhenFull, and is goroutine-safe.
 func (l *Loop) ExecuteLazy(task func()) error { return l.submit(&l.tasks, task, submitLazy) }
 
 // ExecuteTail queues a task for the end of the round, after the task phase and
-// whatever its budget. One queued by a tail task waits for the next round. It is
-// goroutine-safe.
+// whatever its budget. One queued by a tail task waits for the next round. It waits
+// only for room, with Config.WaitWhenFull, and is goroutine-safe.
 func (l *Loop) ExecuteTail(task func()) error { return l.submit(&l.tails, task, submitPlain) }
 
-// Dispatch runs task at once when called on the loop, and is Execute otherwise.
-// It is goroutine-safe.
+// Dispatch runs task at once when called on the loop, and is Execute otherwise,
+// which can wait. It is goroutine-safe.
 func (l *Loop) Dispatch(task func()) error {
 	if task == nil || !l.InLoop() {
 		return l.Execute(task)
@@ -61,7 +65,7 @@ func (l *Loop) submit(queue *mpsc.Queue, task func(), mode submitMode) error {
 	if l.gate.Asleep() && (!lazy || queue.HalfFull()) {
 		l.wake()
 	}
-	if l.lingerer.Wanted() && mode == submitPlain && queue == &l.tasks {
+	if l.lingerer.Wanted() && !lazy && queue == &l.tasks {
 		l.linger()
 	}
 	return nil
@@ -118,4 +122,7 @@ func (io *ioState) Post(task func()) error {
 
 type posted func()
 
-func (p posted) run(l *Loop) { l.guard(p) }
+func (p posted) run(l *Loop) (again bool) {
+	l.guard(p)
+	return false
+}

@@ -14,11 +14,16 @@ const (
 	// readings of the clock doubles, up to maxStride.
 	quickTask = time.Microsecond
 	maxStride = 32
+	// maxTimelessRefills ends a phase on a clock that stands still.
+	maxTimelessRefills = 1024
 )
 
 // A job takes its turn among the tasks without counting against their bound: a
 // due timer, a connection control or the result of accepted work.
-type job interface{ run(*Loop) }
+type job interface {
+	// run reports whether the job stays at the front, to run again.
+	run(*Loop) (again bool)
+}
 
 type queuedJob struct {
 	after uint64 // the number of tasks that come before it
@@ -34,8 +39,11 @@ type runner struct {
 	next, size int
 
 	stream stream
+	// catchingUp is the time that the timer at the front has spent on missed runs.
+	catchingUp time.Duration
 
-	// The last task of some earlier phase, followed to measure the delay.
+	jobsRun uint64
+	// The last task or job of some earlier phase, followed to measure the delay.
 	probe      uint64
 	probeSince time.Duration
 }
@@ -48,20 +56,18 @@ func (l *Loop) tasksDue() bool {
 func (l *Loop) runTasks() {
 	budget := l.share.budget(l.IORatio())
 	l.gather()
-	l.timers.expire(l)
-	l.wheel.expire(l)
 	l.enter(PhaseTasks)
 
 	var used time.Duration
 	if budget >= 0 {
-		queued := l.runner.known - l.tasks.Head()
 		used = l.runQueued(budget)
-		if queued > 0 && l.lingerer.RanTasks(queued, l.tasks.Head()) {
-			l.yielder.ExpectCompany() // the submitter will park again
-		}
+		l.lingerer.Ran(l.tasks.Head())
 	}
 	used += l.runTails()
+	l.waiter.ranCode = l.waiter.ranCode || used > 0
 	l.share.spend(budget, used)
+	l.tasks.Forget()
+	l.tails.Forget()
 	l.full.announceRoom()
 	l.publish(used)
 }
@@ -87,7 +93,7 @@ func (r *runner) enqueue(j job) { r.jobs.Push(queuedJob{r.known, j}) }
 // has been gathered, or a task that resubmits itself would never let it end.
 func (l *Loop) runQueued(budget time.Duration) (used time.Duration) {
 	r := &l.runner
-	for stride := 1; ; {
+	for stride, refills := 1, 0; ; {
 		head, end := l.tasks.Head(), r.known
 		if r.jobs.Len() > 0 {
 			end = r.jobs.At(0).after
@@ -103,11 +109,17 @@ func (l *Loop) runQueued(budget time.Duration) (used time.Duration) {
 				stride = 1
 			}
 		case r.jobs.Len() > 0:
-			r.jobs.Pop().job.run(l)
+			if !r.jobs.At(0).job.run(l) {
+				r.jobs.Pop()
+				r.jobsRun++
+			}
 			used += l.timeTasks(nil)
 			stride = 1
 		case budget != never && !r.stream.flowing && l.tasksDue():
 			if stride > 1 && l.noticeStream() {
+				return used
+			}
+			if refills++; used == 0 && refills > maxTimelessRefills {
 				return used
 			}
 			l.gather()
@@ -118,7 +130,7 @@ func (l *Loop) runQueued(budget time.Duration) (used time.Duration) {
 		if used >= budget {
 			return used
 		}
-		l.breathe()
+		l.yield()
 	}
 }
 
@@ -127,7 +139,7 @@ func (l *Loop) runTails() (used time.Duration) {
 	for end := l.tails.Tail(); l.tails.Head() < end; {
 		_, elapsed := l.runBatch(&l.tails, 1)
 		used += elapsed
-		l.breathe()
+		l.yield()
 	}
 	return used
 }

@@ -82,7 +82,7 @@ func (t *Timer) Cancel() bool {
 	return true
 }
 
-func (t *Timer) run(l *Loop) {
+func (t *Timer) run(l *Loop) (again bool) {
 	q := &l.timers
 	q.mu.Lock()
 	task := t.task
@@ -90,21 +90,31 @@ func (t *Timer) run(l *Loop) {
 		t.task = nil
 	}
 	q.mu.Unlock()
-	if task == nil {
-		return
+	spent := l.runner.catchingUp
+	if l.runner.catchingUp = 0; task == nil {
+		return false
 	}
 	if l.guard(task); t.period == 0 {
-		return
+		return false
 	}
+	now := l.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if t.task != nil {
-		if !t.fixedRate {
-			t.deadline = l.Now()
-		}
-		t.deadline = after(t.deadline, t.period)
-		q.add(t)
+	if t.task == nil {
+		return false
 	}
+	if !t.fixedRate {
+		t.deadline = now
+	}
+	t.deadline = after(t.deadline, t.period)
+	// Were each missed run to queue anew, a backlog of tasks would keep the timer
+	// behind for good. It gets one turn, in case it can never catch up.
+	if spent += now - l.now; t.deadline <= now && spent < turnLength && !q.closed {
+		l.runner.catchingUp = spent
+		return true
+	}
+	q.add(t)
+	return false
 }
 
 // A timerQueue is shared under a lock, so that any goroutine can schedule and
@@ -150,15 +160,12 @@ func (q *timerQueue) remove(index int) *Timer {
 	return t
 }
 
-// expire moves the due timers to the task queue.
-func (q *timerQueue) expire(l *Loop) {
-	if time.Duration(q.next.Load()) > l.now {
-		return
-	}
+// expire moves up to limit due timers to the task queue.
+func (q *timerQueue) expire(r *runner, now time.Duration, limit int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for q.heap.earliest() <= l.now {
-		l.runner.enqueue(q.remove(0))
+	for ; limit > 0 && q.heap.earliest() <= now; limit-- {
+		r.enqueue(q.remove(0))
 	}
 }
 

@@ -9,9 +9,10 @@ import (
 const (
 	// turnLength is how long one kind of bulk work may go on in a round.
 	turnLength = time.Millisecond
-	// These end a turn too, since an injected clock may stand still.
-	maxStepsPerTurn = 1024
-	maxSendsPerTurn = 64
+	// maxPieces ends a turn too, since an injected clock may stand still.
+	maxPieces = 1024
+	// timersPerBatch are moved between two readings of the clock.
+	timersPerBatch = 128
 )
 
 func (io *ioState) Step(fn func()) error {
@@ -22,7 +23,10 @@ func (io *ioState) Step(fn func()) error {
 	return nil
 }
 
-func (io *ioState) RequestTurn(sender loopio.BulkSender) { io.senders.Push(sender) }
+func (io *ioState) RequestTurn(sender loopio.BulkSender) {
+	io.loop.mustBeInLoop("RequestTurn")
+	io.senders.Push(sender)
+}
 
 func (io *ioState) stepsDue() bool { return io.steps.Len() > 0 || io.stepInbox.pending.Load() }
 
@@ -36,7 +40,7 @@ func (l *Loop) runSteps() {
 	l.share.hadEvents = true
 	io.stepInbox.moveTo(&io.steps)
 	end := after(l.now, turnLength)
-	for n := min(io.steps.Len(), maxStepsPerTurn); n > 0 && l.now < end; n-- {
+	for n := min(io.steps.Len(), maxPieces); n > 0 && l.now < end; n-- {
 		l.guard(io.steps.Pop())
 		l.chargeIO()
 	}
@@ -51,9 +55,24 @@ func (l *Loop) sendBulk() {
 	l.enter(PhaseProcess)
 	l.share.hadEvents = true
 	end := after(l.now, turnLength)
-	for n := 0; n < maxSendsPerTurn && io.senders.Len() > 0 && l.now < end; n++ {
+	for n := 0; n < maxPieces && io.senders.Len() > 0 && l.now < end; n++ {
 		io.senders.Pop().TakeTurn()
 		l.flushBackend()
 		l.flush()
+	}
+}
+
+// moveDueTimers gives due timers and timeouts their turn at joining the task queue.
+// That is the library's own work, so it counts as I/O.
+func (l *Loop) moveDueTimers() {
+	if l.deadline() > l.now {
+		return
+	}
+	l.gather()
+	now, end := l.now, after(l.now, turnLength)
+	for n := 0; n < maxPieces && l.deadline() <= now && l.now < end; n++ {
+		l.timers.expire(&l.runner, now, timersPerBatch)
+		l.wheel.expire(&l.runner, now, l.config.WheelTick, timersPerBatch)
+		l.countIO(l.tick())
 	}
 }

@@ -1,10 +1,6 @@
 package loop
 
-import (
-	"time"
-
-	"github.com/fairloop/fairloop/internal/cycles"
-)
+import "time"
 
 const wheelSlots = 1024
 
@@ -29,10 +25,8 @@ func (l *Loop) NewTimeout(task func()) *Timeout { return &Timeout{loop: l, task:
 // not goroutine-safe.
 func (t *Timeout) Reset(delay time.Duration) {
 	l := t.loop
-	deadline := after(l.roughNow(), delay)
-	if deadline%l.config.WheelTick < cycles.Slack {
-		deadline = after(l.Now(), delay) // the rough time may have taken it into the next tick
-	}
+	l.mustBeInLoop("Timeout.Reset")
+	deadline := after(l.Now(), delay)
 	// A later deadline is only noted. The timeout moves when its old tick comes.
 	later := t.filed != 0 && deadline >= time.Duration(t.filed-1)*l.config.WheelTick
 	if t.deadline, t.set = deadline, true; !later {
@@ -44,18 +38,20 @@ func (t *Timeout) Reset(delay time.Duration) {
 // Stop keeps the timeout from firing, and reports whether it was set. It is not
 // goroutine-safe.
 func (t *Timeout) Stop() bool {
+	t.loop.mustBeInLoop("Timeout.Stop")
 	t.loop.wheel.unlink(t)
 	wasSet := t.set
 	t.set = false
 	return wasSet
 }
 
-func (t *Timeout) run(l *Loop) {
+func (t *Timeout) run(l *Loop) (again bool) {
 	// While it waited in the task queue it may have been stopped or reset.
 	if t.set && t.filed == 0 && t.deadline <= l.now {
 		t.set = false
 		l.guard(t.task)
 	}
+	return false
 }
 
 type wheelSlot struct {
@@ -66,9 +62,10 @@ type wheelSlot struct {
 // A wheel hashes timeouts into slots by their tick. It knows the earliest tick in
 // use, so the loop sleeps until then rather than ticking.
 type wheel struct {
-	slots *[wheelSlots]wheelSlot // made on first use
-	next  time.Duration          // nothing expires before this
-	stale bool                   // next may be earlier than it need be
+	slots  *[wheelSlots]wheelSlot // made on first use
+	next   time.Duration          // nothing expires before this
+	opened *Timeout               // what is left of the slot that is expiring
+	stale  bool                   // next may be earlier than it need be
 }
 
 // file links t under the first tick after its deadline.
@@ -99,6 +96,8 @@ func (w *wheel) unlink(t *Timeout) {
 	}
 	if t.prev != nil {
 		t.prev.next = t.next
+	} else if t == w.opened {
+		w.opened = t.next
 	} else {
 		w.slots[t.filed%wheelSlots].first = t.next
 		w.stale = w.stale || t.next == nil
@@ -106,36 +105,39 @@ func (w *wheel) unlink(t *Timeout) {
 	t.prev, t.next, t.filed = nil, nil, 0
 }
 
-// expire moves the due timeouts to the task queue, earliest slot first.
-func (w *wheel) expire(l *Loop) {
-	if w.next > l.now {
-		return
-	}
-	tickLength := l.config.WheelTick
-	from, now := int64(w.next/tickLength), int64(l.now/tickLength)
-	for tick := from; tick <= min(now, from+wheelSlots-1); tick++ {
-		slot := &w.slots[tick%wheelSlots]
-		if slot.earliest > now {
-			continue
+// expire looks at up to limit timeouts, earliest slot first, and moves those that
+// are due to the task queue.
+func (w *wheel) expire(r *runner, now, tickLength time.Duration, limit int) {
+	for ; limit > 0 && (w.opened != nil || w.openSlot(now, tickLength)); limit-- {
+		t := w.opened
+		if w.unlink(t); t.deadline <= now {
+			r.enqueue(t)
+		} else {
+			w.file(t, tickLength)
 		}
-		rest := slot.first
-		for slot.first = nil; rest != nil; {
-			t := rest
-			rest = t.next
-			if t.prev, t.next, t.filed = nil, nil, 0; t.deadline <= l.now {
-				l.runner.enqueue(t)
-			} else {
-				w.file(t, tickLength)
-			}
+	}
+}
+
+// openSlot empties the earliest due slot into opened, and reports whether there was one.
+func (w *wheel) openSlot(now, tickLength time.Duration) bool {
+	if w.next > now {
+		return false
+	}
+	from, last := int64(w.next/tickLength), int64(now/tickLength)
+	for tick := from; tick <= min(last, from+wheelSlots-1); tick++ {
+		if slot := &w.slots[tick%wheelSlots]; slot.first != nil && slot.earliest <= last {
+			w.opened, slot.first, w.next = slot.first, nil, time.Duration(tick)*tickLength
+			return true
 		}
 	}
 	w.stale = true
 	w.lookAhead(tickLength)
+	return false
 }
 
 // lookAhead moves next to the earliest tick in use.
 func (w *wheel) lookAhead(tickLength time.Duration) {
-	if !w.stale {
+	if !w.stale || w.opened != nil {
 		return
 	}
 	w.next, w.stale = never, false

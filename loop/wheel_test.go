@@ -1,9 +1,11 @@
 package loop
 
 import (
+	"math"
 	"testing"
 	"time"
 
+	"github.com/petermattis/goid"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
@@ -17,7 +19,7 @@ func TestWheelKeepsEveryDeadline(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l := new(Loop) // never started: the test turns its wheel
 		l.config = Config{WheelTick: tick, Clock: func() time.Duration { return l.now }}
-		l.wheel.next = never
+		l.wheel.next, l.goroutine = never, goid.Get()
 		deadlines := map[int]time.Duration{}
 		timeouts := make([]*Timeout, 6)
 		for i := range timeouts {
@@ -43,9 +45,10 @@ func TestWheelKeepsEveryDeadline(t *testing.T) {
 			},
 			"expire": func(t *rapid.T) {
 				l.now += spans.Draw(t, "span")
-				l.wheel.expire(l)
+				l.wheel.expire(&l.runner, l.now, tick, rapid.IntRange(1, 3).Draw(t, "limit"))
 			},
 			"run": func(t *rapid.T) {
+				l.wheel.expire(&l.runner, l.now, tick, math.MaxInt)
 				for l.runner.jobs.Len() > 0 {
 					l.runner.jobs.Pop().job.run(l)
 				}

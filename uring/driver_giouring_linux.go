@@ -52,8 +52,7 @@ func (d *driver) enter(wait *waitArg, waitFlags uint32) (errno syscall.Errno) {
 		_, err = d.ring.SubmitAndGetEvents()
 	}
 	if err == nil && wait != nil {
-		// giouring's own timed waits take no flags, and hold the timeout only as an integer.
-		_, err = d.ring.Enter2(0, 1, enterGetEvents|enterExtArg|waitFlags, unsafe.Pointer(wait), int(unsafe.Sizeof(*wait)))
+		return sleepInRing(d.fd, 0, waitFlags, wait) // giouring's own waits keep the processor
 	}
 	if err == nil {
 		return 0

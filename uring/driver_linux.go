@@ -87,13 +87,11 @@ func (d *driver) needsEnter() bool {
 // blocks for the first one.
 func (d *driver) enter(wait *waitArg, waitFlags uint32) (errno syscall.Errno) {
 	d.sqTail.Store(d.filled)
-	count := uintptr(d.filled - d.sqHead.Load())
-	if wait == nil {
-		_, _, errno = unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(d.fd), count, 0, enterGetEvents, 0, 0)
-		return errno
+	count := d.filled - d.sqHead.Load()
+	if wait != nil {
+		return sleepInRing(d.fd, count, waitFlags, wait)
 	}
-	flags := uintptr(enterGetEvents | enterExtArg | waitFlags)
-	_, _, errno = unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(d.fd), count, 1, flags, uintptr(unsafe.Pointer(wait)), unsafe.Sizeof(*wait))
+	_, _, errno = unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(d.fd), uintptr(count), 0, enterGetEvents, 0, 0)
 	return errno
 }
 

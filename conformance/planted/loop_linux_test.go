@@ -37,6 +37,7 @@ var submissions = map[string]func(l *loop.Loop, task func()) error{
 	"task":    (*loop.Loop).Execute,
 	"tail":    (*loop.Loop).ExecuteTail,
 	"control": func(l *loop.Loop, task func()) error { return loopio.Of(l).Post(task) },
+	"step":    func(l *loop.Loop, task func()) error { return loopio.Of(l).Step(task) },
 	"lazy, filling half of the queue": func(l *loop.Loop, task func()) error {
 		return errors.Join(l.ExecuteLazy(func() {}), l.ExecuteLazy(task))
 	},

@@ -36,8 +36,14 @@ var faults = []struct {
 	{"WakeupPerSubmit", "loop/submit.go", "if l.gate.Asleep()", "l.io.backend.Wake()", "Wakeup/Coalesced"},
 	{"SwappedTasks", "internal/mpsc/mpsc.go", "q.head.Store(", "if n > 1 { batch[0], batch[1] = batch[1], batch[0] }", "Order/FIFO/Mixed"},
 	{"InvertedBudget", "loop/ratio.go", "return ioTime *", "ratio = 100 - ratio", "ioRatio/Budget/Ratios"},
-	{"SleepCountedAsIO", "loop/select.go", "l.spinner.Slept(", "l.countIO(slept)", "ioRatio/IOTime"},
-	{"EnterNotCounted", "loop/select.go", "l.countIO(elapsed)", "elapsed = 0", "ioRatio/IOTime"},
+	{"SleepCountedAsIO", "loop/wait.go", "l.waiter.yielder.Slept(", "l.countIO(slept)", "ioRatio/IOTime"},
+	{"EnterNotCounted", "loop/wait.go", "l.countIO(elapsed)", "elapsed = 0", "ioRatio/IOTime"},
+	{"PauseRepaid", "loop/ratio.go", "l.stats.unpublishedIO +=", "l.share.ioTime += max(elapsed-maxEarningStep, 0)", "Earn/Pause"},
+	{"SendsEarnNothing", "loop/ratio.go", "return max(noIOSlice,", "round.ioTime = 0", "Earn/Sends"},
+	{"EndlessBulkTurn", "loop/turns.go", "io.senders.Pop()", "end = never", "Turns/Output"},
+	{"EndlessTimerTurn", "loop/turns.go", "l.timers.expire(", "end = never", "Turns/Timers"},
+	{"OneCatchUpARound", "loop/timer.go", "if spent += now", "spent = turnLength", "Turns/LateTimer"},
+	{"StepBehindTasks", "loop/turns.go", "if !io.stepInbox.put(", "return io.Post(fn)", "OwnWork/Order"},
 	{"EarlyTimer", "loop/timer.go", "q.sequence++", "t.deadline--", "Order/Timers/NeverEarly"},
 	{"TaskDroppedAtShutdown", "loop/shutdown.go", "l.tails.Close()", "l.tasks.Take(make([]func(), min(l.tasks.Len(), 1)))", "Bounds/ExactlyOnce/Queued"},
 	{"ReorderedSends", "internal/sys/stream_linux.go", "for _, p := range parts", "parts = append([][]byte{parts[1], parts[0]}, parts[2:]...)", "Backend/Send"},
@@ -80,7 +86,6 @@ func buildInstrumented(t *testing.T) (program string) {
 		o[dir+"/planted.go"] = fmt.Sprintf("package %s; import \"os\"; var plantedFault = os.Getenv(%q)", path.Base(dir), faultVariable)
 	}
 	o.replace(t, "internal/mpsc/mpsc.go", `"sync/atomic"`, "atomic "+stepPackage)
-	o.replace(t, "internal/mpsc/mpsc.go", "!race.Enabled", "!race.Enabled && false") // a plain store has no hook
 	o.replace(t, "internal/wakeup/gate.go", `"sync/atomic"`, "atomic "+stepPackage)
 	o.replace(t, "internal/wakeup/gate.go", `"runtime"`, "runtime "+stepPackage)
 
@@ -121,7 +126,7 @@ func TestPlanted(t *testing.T) {
 	t.Run("Differential", func(t *testing.T) {
 		const test = "TestSuite/epoll/Differential/Rounds"
 		passes(t, test)
-		for _, fault := range []string{"InvertedBudget", "SleepCountedAsIO", "EnterNotCounted", "EarlyTimer", "TaskDroppedAtShutdown"} {
+		for _, fault := range []string{"InvertedBudget", "SleepCountedAsIO", "EnterNotCounted", "EarlyTimer", "TaskDroppedAtShutdown", "PauseRepaid", "EndlessBulkTurn", "StepBehindTasks"} {
 			fails(t, fault, test)
 		}
 	})

@@ -8,14 +8,11 @@ package mpsc
 
 import (
 	"math/bits"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
-
-	"github.com/fairloop/fairloop/internal/race"
 )
 
 const (
@@ -25,11 +22,6 @@ const (
 	// loser of a race idles for this many cycles, while the winner goes on at full speed.
 	minPause, maxPause = 512, 8192
 )
-
-// A slot's store must follow the producer's earlier stores, and needs no other order:
-// the ticket is what keeps the loop awake. On amd64 every store does that, and an
-// atomic one would double the cost of a push. The race detector gets the atomic.
-const storesAreOrdered = runtime.GOARCH == "amd64" && !race.Enabled
 
 // A Status is the result of a push.
 type Status uint8
@@ -101,11 +93,7 @@ func (q *Queue) Push(task func(), lazy bool) Status {
 	if lazy {
 		s.lazy[ticket%segmentSize] = true
 	}
-	if slot, word := &s.tasks[ticket%segmentSize], *(*unsafe.Pointer)(unsafe.Pointer(&task)); storesAreOrdered {
-		*slot = word
-	} else {
-		atomic.StorePointer(slot, word)
-	}
+	atomic.StorePointer(&s.tasks[ticket%segmentSize], *(*unsafe.Pointer)(unsafe.Pointer(&task)))
 	return Pushed
 }
 

@@ -9,103 +9,124 @@ import (
 )
 
 const (
-	// slowHandOff is the least time that makes a yield worth avoiding.
-	slowHandOff = 5 * time.Microsecond
-	// A streak of n slow hand-offs earns 2ⁿ tasks of lingering. When those have run,
-	// the next hand-off shows that the submitter still waits for its answers.
-	minStreak, maxStreak = 4, 12
-	// More than maxMisses put off the next try by a number of hand-offs, which
-	// doubles up to maxPenalty.
-	maxMisses, maxPenalty = 8, 4096
+	// spellTasks is the length of a spell. Only a submitter that parks again shows
+	// that it still waits for its answers.
+	spellTasks = 4096
+	// A spell of fewer tasks than this was not worth its polling.
+	paidTasks = 64
+	// A spell may poll for this many sleeps' worth beyond what it has saved. It needs
+	// that at its start, for another thread to take over the parked submitter.
+	advance = 20
+	// A spell begins only after this many tasks in a row came singly, with no events between.
+	minStreak = 8
+	// A spell ends once submitters have lingered in vain this often.
+	maxMisses = 8
+	// promptly is how soon the other side answers if it has a core of its own.
+	promptly = 2 * time.Microsecond
 )
 
-// A Lingerer decides when a submitter should stay until its task has run.
-//
-// A goroutine that submits a task and waits for the answer parks, and the task readies
-// it on the loop's own processor. On a locked thread, handing that over takes two
-// thread switches. If the submitter lingers, its answer is there before it can park.
+// A Lingerer has a goroutine that submits one task at a time, and waits for each
+// answer, stay until its task has run. The answer is then there before it can park.
+// That goes on in spells, during which the loop polls for the next task.
 //
 // Methods that do not say they are goroutine-safe are the loop's.
 type Lingerer struct {
-	wanted atomic.Bool
-	_      cpu.CacheLinePad
+	until atomic.Uint64 // the number of the spell's last task, or zero
+	_     cpu.CacheLinePad
 
-	finished atomic.Uint64 // the number of tasks that have run, while wanted
-	gaveUp   atomic.Bool
+	finished atomic.Uint64 // the number of tasks that have run, during a spell
+	misses   atomic.Int32
 	_        cpu.CacheLinePad
 
-	credit, streak, misses, penalty int
-	lone                            bool // the last phase had one task, and no yield has followed
+	bet          Bet
+	inSpell      bool
+	streak       int
+	first, tasks uint64 // how many had run at the spell's start, and at the last Idle
+	credit       time.Duration
 }
 
-// Wanted reports whether submitters should linger. It is goroutine-safe.
-func (g *Lingerer) Wanted() bool { return g.wanted.Load() }
+// Allow lets a zero Lingerer begin spells, given what a sleep costs.
+func (g *Lingerer) Allow(sleepCost time.Duration) { g.bet.Prize = sleepCost }
 
-// Over reports whether a submitter that awaits this many tasks can go. It is
-// goroutine-safe.
-func (g *Lingerer) Over(tasks uint64) bool { return g.finished.Load() >= tasks || !g.Wanted() }
+// Wanted reports whether a spell is on. It is goroutine-safe.
+func (g *Lingerer) Wanted() bool { return g.until.Load() != 0 }
 
-// GiveUp records that a submitter has lingered in vain. It is goroutine-safe.
-func (g *Lingerer) GiveUp() { g.gaveUp.Store(true) }
+// Over reports whether the submitter of the task with this number, counted from
+// one, can go. It is goroutine-safe.
+func (g *Lingerer) Over(task uint64) bool { return g.finished.Load() >= task || task > g.until.Load() }
 
-// RanTasks records a task phase that began with some tasks queued, and brought the
-// total to finished. It reports that lingering has just run out.
-func (g *Lingerer) RanTasks(queued, finished uint64) (ranOut bool) {
-	if g.credit > 0 && g.gaveUp.Load() {
-		g.gaveUp.Store(false)
-		g.miss()
-	}
-	switch g.lone = queued == 1; {
-	case !g.lone:
-		g.End()
-	case g.credit > 1:
-		g.credit--
-		g.finished.Store(finished)
-	case g.credit == 1:
-		g.credit, g.streak, g.penalty = 0, min(g.streak+1, maxStreak), g.penalty/2
-		g.wanted.Store(false)
-		return true
-	}
-	return false
-}
-
-// HandOff calls yield, which lets a waiting goroutine run and returns how long that took.
-func (g *Lingerer) HandOff(yield func() time.Duration) {
-	lone := g.lone
-	switch g.lone = false; {
-	case !lone:
-	case g.credit > 0:
-		g.miss()
-	case g.streak >= minStreak && SpareProcessor():
-		g.credit, g.misses = 1<<g.streak, 0
-		g.wanted.Store(true)
-	}
-	switch slow := yield() >= slowHandOff; {
-	case !lone || g.credit > 0:
-	case slow:
-		g.streak = min(g.streak+1, maxStreak)
-	case g.streak > 0:
-		g.streak--
+// Missed records that a submitter has lingered in vain. It is goroutine-safe.
+func (g *Lingerer) Missed() {
+	if g.misses.Add(1) >= maxMisses {
+		g.until.Store(0)
 	}
 }
 
-// miss notes that lingering has not helped: the task took too long, or it
-// readied someone other than its submitter.
-func (g *Lingerer) miss() {
-	if g.misses++; g.misses > maxMisses {
-		g.End()
-		g.streak, g.penalty = -g.penalty, min(2*g.penalty+1, maxPenalty)
+// SawEvents records that the loop has more to do than serve a submitter.
+func (g *Lingerer) SawEvents() { g.streak = 0 }
+
+// Ran records how many tasks have run so far.
+func (g *Lingerer) Ran(tasks uint64) {
+	if !g.inSpell {
+		return
+	}
+	if g.finished.Store(tasks); tasks >= g.until.Load() {
+		g.until.Store(0)
 	}
 }
 
-// End stops lingering until there is a new streak.
-func (g *Lingerer) End() {
-	if g.streak = min(g.streak, 0); g.credit > 0 {
-		g.credit = 0
-		g.wanted.Store(false)
+// Idle is called when the loop runs out of work. It takes the number of tasks that
+// have run, and whether the last one came just after the loop gave up its processor.
+// It returns how long to poll for the submitter, and Polled must follow unless that
+// is zero.
+func (g *Lingerer) Idle(tasks uint64, handedOver bool) time.Duration {
+	ran := tasks - g.tasks
+	g.tasks = tasks
+	if ran == 1 {
+		g.streak = min(g.streak+1, minStreak)
+	} else if ran > 1 {
+		g.streak = 0
+	}
+	switch {
+	case g.inSpell && g.Wanted():
+		if ran > 0 {
+			g.credit = min(g.credit+g.bet.Prize/2, advance*g.bet.Prize)
+		}
+	case g.inSpell:
+		g.end()
+	case g.streak == minStreak && handedOver && g.bet.Take():
+		g.misses.Store(0)
+		g.inSpell, g.first, g.credit = true, tasks, advance*g.bet.Prize
+		if g.until.Store(tasks + spellTasks); min(runtime.GOMAXPROCS(0), runtime.NumCPU()) == 1 {
+			g.end() // the submitter would only keep the loop from running
+		}
+	}
+	return g.credit
+}
+
+// Polled records how long the loop polled.
+func (g *Lingerer) Polled(d time.Duration) {
+	if g.credit -= d; g.credit <= 0 {
+		g.end()
 	}
 }
 
-// SpareProcessor reports whether a goroutine can poll for a loop's work without
-// keeping the loop from doing it.
-func SpareProcessor() bool { return runtime.GOMAXPROCS(0) > 1 }
+// Pause is called by either side of a spell between its polls, with the time that it
+// has waited. The kernel often leaves both on one core, and parts them only once it
+// sees that both want to run. It is goroutine-safe.
+func (g *Lingerer) Pause(waited time.Duration) {
+	if waited >= promptly && g.Wanted() {
+		yieldCore()
+	}
+}
+
+
+func (g *Lingerer) end() {
+	g.until.Store(0)
+	g.inSpell, g.credit = false, 0
+	if g.tasks-g.first >= paidTasks {
+		g.bet.Settle(true, 0)
+	} else {
+		g.bet.Settle(false, g.bet.Prize)
+	}
+}

@@ -9,26 +9,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A rally is a submitter that sends one task at a time.
-type rally struct {
+const sleepCost = 10 * time.Microsecond
+
+type lingerRig struct {
 	Lingerer
-	tasks, lingered, handOffs uint64
+	ran uint64
 }
 
-// play runs n tasks. Each readies a goroutine, unless that is the lingering submitter.
-func (r *rally) play(n int, handOff time.Duration, readiesSubmitter bool) {
-	for range n {
-		lingering := r.Wanted()
-		r.tasks++
-		r.RanTasks(1, r.tasks)
-		if lingering {
-			r.lingered++
-		}
-		if !lingering || !readiesSubmitter {
-			r.handOffs++
-			r.HandOff(func() time.Duration { return handOff })
-		}
+func newLingerRig(t *testing.T, processors int) *lingerRig {
+	if runtime.NumCPU() == 1 {
+		t.Skip("nobody lingers on one core")
 	}
+	withProcessors(t, processors)
+	r := new(lingerRig)
+	r.Allow(sleepCost)
+	return r
 }
 
 func withProcessors(t *testing.T, n int) {
@@ -36,59 +31,50 @@ func withProcessors(t *testing.T, n int) {
 	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
 }
 
-func TestLingeringReplacesSlowHandOffs(t *testing.T) {
-	withProcessors(t, 2)
-	var r rally
-	r.play(100_000, slowHandOff, true)
-	assert.Less(t, r.handOffs, uint64(100))
-
-	require.True(t, r.Wanted())
-	assert.True(t, r.Over(r.tasks))
-	assert.False(t, r.Over(r.tasks+1))
-	r.RanTasks(2, r.tasks)
-	assert.False(t, r.Wanted(), "a backlog means that nobody waits for each task")
-	assert.True(t, r.Over(r.tasks+1))
+// serve acts out rounds of some tasks, after each of which the loop waits for gap.
+// It returns the time spent polling.
+func (r *lingerRig) serve(rounds int, tasks uint64, gap time.Duration) (polled time.Duration) {
+	for range rounds {
+		r.ran += tasks
+		r.Ran(r.ran)
+		if limit := r.Idle(r.ran, !r.Wanted()); limit > 0 {
+			r.Polled(min(gap, limit))
+			polled += min(gap, limit)
+		}
+	}
+	return polled
 }
 
-func TestLingeringEndsWithoutNewHandOffs(t *testing.T) {
-	withProcessors(t, 2)
-	var r rally
-	r.play(100_000, slowHandOff, true)
+func TestASpellKeepsTheSubmitterUntilItsTaskHasRun(t *testing.T) {
+	r := newLingerRig(t, 2)
+	r.serve(minStreak, 1, time.Microsecond)
 	require.True(t, r.Wanted())
-	for range 1 << maxStreak {
-		r.RanTasks(1, 0)
+	assert.False(t, r.Over(r.ran+1))
+	r.serve(1, 1, time.Microsecond)
+	assert.True(t, r.Over(r.ran))
+	r.serve(spellTasks-1, 1, time.Microsecond)
+	assert.True(t, r.Over(r.ran+1), "the spell has run out")
+}
+
+func TestMissesEndASpell(t *testing.T) {
+	r := newLingerRig(t, 2)
+	r.serve(minStreak, 1, time.Microsecond)
+	for range maxMisses {
+		require.True(t, r.Wanted())
+		r.Missed()
 	}
 	assert.False(t, r.Wanted())
 }
 
-func TestLingeringEndsWhenSubmittersGiveUp(t *testing.T) {
-	withProcessors(t, 2)
-	var r rally
-	r.play(100_000, slowHandOff, true)
-	require.True(t, r.Wanted())
-	for range maxMisses + 1 {
-		r.GiveUp()
-		r.RanTasks(1, 0)
-	}
-	assert.False(t, r.Wanted())
-}
+func TestNobodyLingersInVain(t *testing.T) {
+	const rounds = 100_000
+	assert.Zero(t, newLingerRig(t, 1).serve(rounds, 1, time.Microsecond), "one processor")
+	assert.Zero(t, newLingerRig(t, 2).serve(rounds, 2, time.Microsecond), "a backlog")
+	assert.Less(t, newLingerRig(t, 2).serve(rounds, 1, 3*sleepCost), rounds*sleepCost/10, "tasks far apart")
 
-func TestLingeringIsRareWhereItCannotHelp(t *testing.T) {
-	for name, c := range map[string]struct {
-		processors       int
-		handOff          time.Duration
-		readiesSubmitter bool
-		most             uint64
-	}{
-		"quick hand-offs":       {2, slowHandOff - 1, true, 0},
-		"one processor":         {1, slowHandOff, true, 0},
-		"someone else is woken": {2, slowHandOff, false, 400},
-	} {
-		t.Run(name, func(t *testing.T) {
-			withProcessors(t, c.processors)
-			var r rally
-			r.play(100_000, c.handOff, c.readiesSubmitter)
-			assert.LessOrEqual(t, r.lingered, c.most)
-		})
+	r := newLingerRig(t, 2)
+	for range 100 {
+		r.SawEvents()
+		assert.Zero(t, r.serve(minStreak-1, 1, time.Microsecond), "a loop with traffic")
 	}
 }

@@ -1,119 +1,89 @@
-// Package pace decides how a loop shares its processor: when to let other
-// goroutines run, and when it or a submitter should spin rather than sleep.
 package pace
 
 import (
-	"errors"
-	"os"
 	"runtime"
-	"runtime/metrics"
-	"syscall"
 	"time"
 )
 
 const (
-	// A busy loop looks for waiting goroutines at the first interval while it
-	// keeps finding some, and otherwise at the second.
-	sharedInterval = 100 * time.Microsecond
-	aloneInterval  = time.Millisecond
-	// patience is how many fruitless looks make the loop think itself alone.
-	patience = 16
+	// A busy loop yields after sharedSlice while it keeps finding goroutines that
+	// wait, and after aloneSlice once it has found none for patience times.
+	sharedSlice = 100 * time.Microsecond
+	aloneSlice  = 500 * time.Microsecond
+	patience    = 16
+	// longestSlice is the most that the runtime lets a busy goroutine run.
+	longestSlice = 20 * time.Millisecond
+	// A sleep that lasts this long has surely given the processor away.
+	realSleep = 50 * time.Microsecond
 )
 
-// A Yielder gives up the loop's processor, but only if someone wants it: on a
-// locked thread a yield costs two context switches, wanted or not. No method is
-// goroutine-safe.
+// A Yielder shares a busy loop's processor with other goroutines. Its times are
+// readings of the loop's clock. The zero value works, but only yields and does not
+// have the network polled. No method is goroutine-safe.
 type Yielder struct {
-	samples [3]metrics.Sample
-	company int // looks left before the loop counts as alone
-	next    time.Duration
-	nextNap time.Duration
-
-	reader, writer *os.File
-	conn           syscall.RawConn
-	onReadable     func(uintptr) bool
-	parked         bool
-	token          [1]byte
+	left     time.Duration // of the loop's slice
+	last     time.Duration // when left was brought up to date
+	nextPoll time.Duration
+	company  int  // yields left before the loop counts as alone
+	long     bool // the others took long slices, and so does the loop
+	poller   poller
 }
 
-// Open prepares a zero Yielder.
-func (y *Yielder) Open() (err error) {
-	y.samples[0].Name = "/sched/goroutines/runnable:goroutines"
-	y.samples[1].Name = "/sched/goroutines/running:goroutines"
-	y.samples[2].Name = "/sched/gomaxprocs:threads"
-	if y.reader, y.writer, err = os.Pipe(); err != nil {
-		return err
-	}
-	y.onReadable = y.park
-	if y.conn, err = y.reader.SyscallConn(); err != nil {
-		return errors.Join(err, y.Close())
-	}
-	return nil
-}
+// Open lets the Yielder have the network polled, which takes two descriptors.
+func (y *Yielder) Open() error { return y.poller.open() }
 
 // Close frees the descriptors.
-func (y *Yielder) Close() error { return errors.Join(y.reader.Close(), y.writer.Close()) }
+func (y *Yielder) Close() error { return y.poller.close() }
 
-// InCompany reports whether other goroutines have lately been waiting to run.
-func (y *Yielder) InCompany() bool { return y.company > 0 }
+// RouseRuntime makes sure that the runtime can preempt the caller. Its monitor
+// sleeps while the process is idle, and raw system calls do not wake it.
+func (y *Yielder) RouseRuntime() { y.poller.touch() }
 
-// ExpectCompany makes InCompany true, as finding a waiting goroutine does.
-func (y *Yielder) ExpectCompany() { y.company = patience }
-
-// Wanted reports whether a goroutine is waiting for a processor. One that the loop
-// has just readied waits on the loop's own.
-func (y *Yielder) Wanted() bool {
-	metrics.Read(y.samples[:1])
-	if y.samples[0].Value.Uint64() == 0 {
-		y.company = max(y.company-1, 0)
-		return false
-	}
-	y.ExpectCompany()
-	return true
+// Due reports whether the loop has used up its slice. A long gap between two calls
+// counts little, since the runtime may have preempted the loop in it.
+func (y *Yielder) Due(now time.Duration) bool {
+	y.left -= min(now-y.last, 2*aloneSlice)
+	y.last = now
+	return y.left <= 0
 }
 
-// Due reports whether a busy loop should call Breathe.
-func (y *Yielder) Due(now time.Duration) bool { return now >= y.next }
-
-// Slept takes a sleep off the time that the loop has been busy.
+// Slept takes a sleep that has just ended off the time that the loop was busy.
 func (y *Yielder) Slept(d time.Duration) {
-	y.next += d
-	y.nextNap += d
+	if y.last += d; d >= realSleep {
+		y.left, y.long = y.shortSlice(), false
+	}
 }
 
-// Breathe lets the rest of the program run beside a busy loop.
-func (y *Yielder) Breathe(now time.Duration) {
-	if y.Wanted() {
+func (y *Yielder) shortSlice() time.Duration {
+	if y.company > 0 {
+		return sharedSlice
+	}
+	return aloneSlice
+}
+
+// Yield lets other goroutines run, if any may want to, and begins the next slice.
+// It calls clock once they have.
+func (y *Yielder) Yield(clock func() time.Duration) {
+	start, others := y.last, countGoroutines()
+	if y.company = max(y.company-1, 0); others.waiting > 0 {
+		y.company = patience
+	}
+	// An idle processor polls the network by itself. Beside goroutines that never
+	// wait, nothing would until the runtime's monitor does.
+	polled := others.running >= others.processors && start >= y.nextPoll && !(y.long && others.waiting > 0) && y.poller.poll()
+	// The goroutines that a poll readies may be behind the loop.
+	if polled && countGoroutines().waiting > 0 || !polled && others.waiting > 0 {
 		runtime.Gosched()
 	}
-	if y.next = now + aloneInterval; y.InCompany() {
-		y.next = now + sharedInterval
+	if y.last = clock(); polled {
+		y.nextPoll = y.last + aloneSlice - sharedSlice
 	}
-	if now < y.nextNap {
-		return
+	// The loop's next slice is what each of the others took. It is a little less,
+	// or loops that share a processor would outbid each other.
+	each := (y.last - start) / time.Duration(max(others.waiting/others.processors, 1))
+	if y.long = each > 4*aloneSlice; y.long {
+		y.left = min(each-2*aloneSlice, longestSlice)
+	} else {
+		y.left = y.shortSlice()
 	}
-	y.nextNap = now + aloneInterval
-	metrics.Read(y.samples[:])
-	if y.samples[0].Value.Uint64() == 0 && y.samples[1].Value.Uint64() >= y.samples[2].Value.Uint64() {
-		y.nap()
-	}
-}
-
-// nap makes the runtime poll the network and run its timers. It does so only on
-// a processor with nothing to run, or every 10 ms, and a goroutine that merely
-// yields is still something to run. So this waits on a pipe that is ready.
-func (y *Yielder) nap() {
-	y.parked = false
-	if y.conn.Read(y.onReadable) == nil && y.parked {
-		_, _ = y.reader.Read(y.token[:]) // a byte left behind changes nothing
-	}
-}
-
-func (y *Yielder) park(uintptr) (done bool) {
-	if y.parked {
-		return true
-	}
-	_, err := y.writer.Write(y.token[:])
-	y.parked = err == nil
-	return !y.parked
 }

@@ -125,7 +125,7 @@ func checkQueuedAtShutdown(t *testing.T, factory backend.Factory) {
 	l := looptest.Start(t, loop.Config{NewBackend: factory, IORatio: 100})
 	// Tasks that resubmit themselves are in the queue whenever intake stops.
 	var refusals []error
-	ways := []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, loopio.Of(l).Post}
+	ways := []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, loopio.Of(l).Post, loopio.Of(l).Step}
 	for _, submit := range ways {
 		var again func()
 		again = func() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
 )
@@ -73,7 +74,13 @@ func (m *loopMachine) setRatio(ratio int)          { assert.NoError(m.t, m.SetIO
 func (m *loopMachine) write(conn int, data []byte) { m.conns[conn].write(data) }
 
 func (m *loopMachine) submit(kind actionKind, task func()) error {
-	return map[actionKind]func(func()) error{actExecute: m.Execute, actLazy: m.ExecuteLazy, actTail: m.ExecuteTail}[kind](task)
+	if kind == actTurn {
+		loopio.Of(m).RequestTurn(turnFunc(task))
+		return nil
+	}
+	return map[actionKind]func(func()) error{
+		actExecute: m.Execute, actLazy: m.ExecuteLazy, actTail: m.ExecuteTail, actStep: loopio.Of(m).Step,
+	}[kind](task)
 }
 
 func (m *loopMachine) startTimer(kind actionKind, delay, period time.Duration, task func()) (cancel func() bool, err error) {

@@ -14,16 +14,17 @@ import (
 type model struct {
 	script *script
 
-	now, ioTime, carry time.Duration
-	ratio              int
-	asleep, closed     bool
-	tasks              []modelTask
-	tails              []func()
-	timers             []*modelTimer // waiting, in order of scheduling
-	output             [scriptConns][]byte
-	dirty              []int
-	hungUp             bool
-	sent               [scriptConns][]byte
+	now, ioTime, carry    time.Duration
+	ratio                 int
+	seen                  int // tasks at the front that this phase knows of
+	asleep, closed        bool
+	tasks                 []modelTask
+	tails, steps, senders []func()
+	timers                []*modelTimer // waiting, in order of scheduling
+	output                [scriptConns][]byte
+	dirty                 []int
+	hungUp                bool
+	sent                  [scriptConns][]byte
 }
 
 type modelTask struct {
@@ -43,8 +44,12 @@ func (m *model) setRatio(ratio int)    { m.ratio = ratio }
 
 func (m *model) submit(kind actionKind, task func()) error {
 	switch {
+	case kind == actTurn:
+		m.senders = append(m.senders, task)
 	case m.closed:
 		return loop.ErrClosed
+	case kind == actStep:
+		m.steps = append(m.steps, task)
 	case kind == actTail:
 		m.tails = append(m.tails, task)
 	default:
@@ -74,11 +79,13 @@ func (m *model) sortTimers() {
 	slices.SortStableFunc(m.timers, func(a, b *modelTimer) int { return cmp.Compare(a.deadline, b.deadline) })
 }
 
-func (m *model) fire(timer *modelTimer) {
+// fire runs a timer that has already spent some time on making up missed runs.
+func (m *model) fire(timer *modelTimer, spent time.Duration) {
 	if timer.over {
 		return
 	}
 	timer.over = timer.period == 0
+	start := m.now
 	if timer.task(); timer.over {
 		return
 	}
@@ -86,6 +93,11 @@ func (m *model) fire(timer *modelTimer) {
 		timer.deadline = m.now
 	}
 	timer.deadline += timer.period
+	if spent += m.now - start; timer.deadline <= m.now && spent < msec && !m.closed {
+		m.tasks = slices.Insert(m.tasks, 0, modelTask{run: func() { m.fire(timer, spent) }})
+		m.seen++
+		return
+	}
 	m.timers = append(m.timers, timer)
 }
 
@@ -119,13 +131,11 @@ func (m *model) turn(wait time.Duration, in *input) time.Duration {
 	m.sortTimers()
 	switch {
 	case in != nil:
-		start := m.now
-		m.script.handle(in.Conn, []byte(in.Data))
-		if m.ioTime += m.now - start; !m.asleep {
+		m.doIO(func() { m.script.handle(in.Conn, []byte(in.Data)) })
+		if !m.asleep {
 			m.ioTime += wait
 		}
-		m.flush()
-	case m.tasksDue() || len(m.tails) > 0:
+	case m.tasksDue() || len(m.tails)+len(m.steps)+len(m.senders) > 0:
 	case len(m.timers) == 0:
 		m.asleep = true
 		return backend.Forever
@@ -134,9 +144,39 @@ func (m *model) turn(wait time.Duration, in *input) time.Duration {
 		return m.timers[0].deadline - m.now
 	}
 	m.asleep = false
-	m.taskPhase(in != nil)
+	m.taskPhase(m.takeTurns() || in != nil)
 	m.flush()
 	return ranRound
+}
+
+// doIO runs one step of I/O.
+func (m *model) doIO(step func()) {
+	start := m.now
+	step()
+	m.ioTime += min(m.now-start, 5*msec)
+}
+
+func pop(queue *[]func()) func() {
+	first := (*queue)[0]
+	*queue = (*queue)[1:]
+	return first
+}
+
+// takeTurns ends the round's I/O, and reports whether it had steps or bulk output.
+func (m *model) takeTurns() bool {
+	hadSteps := len(m.steps) > 0
+	for left, end := len(m.steps), m.now+msec; left > 0 && m.now < end; left-- {
+		m.doIO(pop(&m.steps))
+	}
+	m.flush()
+	hadSenders := len(m.senders) > 0
+	for end := m.now + msec; len(m.senders) > 0 && m.now < end; m.flush() {
+		m.doIO(func() {
+			pop(&m.senders)()
+			m.spend(flushCost)
+		})
+	}
+	return hadSteps || hadSenders
 }
 
 func (m *model) taskPhase(hadEvents bool) {
@@ -144,7 +184,7 @@ func (m *model) taskPhase(hadEvents bool) {
 	for len(m.timers) > 0 && m.timers[0].deadline <= m.now {
 		timer := m.timers[0]
 		m.timers = m.timers[1:]
-		m.tasks = append(m.tasks, modelTask{run: func() { m.fire(timer) }})
+		m.tasks = append(m.tasks, modelTask{run: func() { m.fire(timer, 0) }})
 	}
 	ioTime, carry := m.ioTime, m.carry
 	m.ioTime, m.carry = 0, 0
@@ -153,16 +193,17 @@ func (m *model) taskPhase(hadEvents bool) {
 		return
 	}
 	earned := func(d time.Duration) time.Duration { return d * time.Duration(100-m.ratio) / time.Duration(m.ratio) }
-	deadline := m.now + 50*usec
+	deadline := m.now + max(50*usec, earned(ioTime))
 	if hadEvents {
 		deadline = m.now + earned(ioTime) - min(carry, earned(msec))
 	}
 	// Lazy tasks that come during the phase wait for one that is not lazy.
-	for seen, inTime := len(m.tasks), m.now <= deadline; inTime; seen, inTime = seen-1, m.now < deadline {
-		if seen == 0 && m.tasksDue() {
-			seen = len(m.tasks)
+	m.seen = len(m.tasks)
+	for inTime := m.now <= deadline; inTime; inTime = m.now < deadline {
+		if m.seen == 0 && m.tasksDue() {
+			m.seen = len(m.tasks)
 		}
-		if seen == 0 {
+		if m.seen == 0 {
 			break
 		}
 		m.runFirst()
@@ -173,12 +214,12 @@ func (m *model) taskPhase(hadEvents bool) {
 
 func (m *model) runFirst() {
 	task := m.tasks[0]
-	m.tasks = m.tasks[1:]
+	m.tasks, m.seen = m.tasks[1:], m.seen-1
 	task.run()
 }
 
 func (m *model) runAll() {
-	for range len(m.tasks) {
+	for m.seen = len(m.tasks); m.seen > 0; {
 		m.runFirst()
 	}
 	m.runTails()
@@ -198,10 +239,13 @@ func (m *model) finish() [scriptConns][]byte {
 	m.tails = append(m.tails, func() {})
 	m.turn(0, nil)
 	m.hungUp = true
-	m.taskPhase(false)
+	m.taskPhase(m.takeTurns())
 	m.closed = true
 	for _, timer := range m.timers {
 		timer.over = true
+	}
+	for _, step := range m.steps {
+		step()
 	}
 	m.runAll()
 	return m.sent

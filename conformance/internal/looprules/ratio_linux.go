@@ -182,10 +182,6 @@ func checkNoIO(t *testing.T, factory backend.Factory) {
 		assert.Len(t, r.round(), 1, "a wakeup is no event")
 		assert.Len(t, r.round(), 5, "the overrun is forgiven, and the slice is 50 µs")
 
-		r.tap.OnFlush = func() { r.clock.Advance(time.Millisecond) }
-		r.on(func() { r.conn.write([]byte("x")) })
-		assert.Len(t, r.round(), 5, "a send that completes at once is no event")
-
 		r.on(func() { loopio.Of(r).Backend().Cancel(backend.Receive, r.conn.socket) })
 		r.proceed(true)
 		assert.Len(t, r.takeTrace(), 5, "a cancel is no event")

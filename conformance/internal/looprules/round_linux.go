@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"runtime"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -31,8 +29,6 @@ var roundRules = []rule{
 	{"Round/Isolation/Connection", checkConnectionIsolation},
 	{"Round/Isolation/Tasks", checkTaskIsolation},
 	{"Round/Isolation/Log", checkPanicLog},
-	{"Round/Yield/Busy", checkYield},
-	{"Round/Yield/Spinning", checkYieldWhileSpinning},
 }
 
 func checkPhases(t *testing.T, factory backend.Factory) {
@@ -129,75 +125,6 @@ func checkPanicLog(t *testing.T, factory backend.Factory) {
 		assert.Contains(t, log.String(), `panic="`+name+`"`)
 		assert.Contains(t, log.String(), "checkPanicLog")
 	}
-}
-
-func checkYield(t *testing.T, factory backend.Factory) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	// On a loaded machine the runtime may preempt the loop inside a task, which
-	// then rightly counts the pause as its own. A loop that never yields gets
-	// nothing but such pauses.
-	for range 10 {
-		if waited, charged := yieldOnce(t, factory); waited <= 5*time.Millisecond && !charged {
-			return
-		}
-	}
-	t.Error("a busy loop did not let a goroutine run, or charged its time to tasks or I/O")
-}
-
-// yieldOnce readies a goroutine beside a busy loop. It returns how long that
-// waited on the loop's clock, and whether the loop counted its time.
-func yieldOnce(t *testing.T, factory backend.Factory) (waited time.Duration, charged bool) {
-	var clock looptest.Clock
-	l := looptest.Start(t, loop.Config{NewBackend: factory, Clock: clock.Now, SlowThreshold: -1})
-	ran, idle := make(chan struct{}), make(chan struct{})
-	var busy func()
-	busy = func() {
-		clock.Advance(10 * time.Microsecond)
-		select {
-		case <-ran:
-			close(idle)
-		default:
-			_ = l.Execute(busy) // it fails only once the test has
-		}
-	}
-	require.NoError(t, l.Execute(func() {
-		go func() {
-			waited = clock.Now()
-			clock.Advance(time.Hour)
-			close(ran)
-		}()
-		busy()
-	}))
-	looptest.Await(t, idle)
-	require.NoError(t, l.Shutdown(looptest.Context(t)))
-	stats := l.Stats()
-	return waited, stats.IOTime+stats.TaskTime >= time.Hour
-}
-
-func checkYieldWhileSpinning(t *testing.T, factory backend.Factory) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	var (
-		clock looptest.Clock
-		polls int // until a goroutine is readied
-	)
-	waited := make(chan time.Duration, 1)
-	p := &rig.Tap{Wait: func(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {
-		clock.Advance(10 * usec)
-		if polls--; polls == 0 {
-			start := clock.Now()
-			go func() { waited <- clock.Now() - start }()
-		}
-		return inner.Wait(timeout)
-	}}
-	l := looptest.Start(t, loop.Config{NewBackend: p.Over(factory), Clock: clock.Now, Spin: time.Hour, SlowThreshold: -1})
-	// Left to the runtime's preemption, a goroutine would wait for thousands of polls.
-	waits := make([]time.Duration, 9)
-	for i := range waits {
-		require.NoError(t, l.Execute(func() { polls = 50 })) // past the yields that precede a spin
-		waits[i] = looptest.Await(t, waited)
-	}
-	slices.Sort(waits)
-	assert.LessOrEqual(t, waits[len(waits)/2], 5*msec, "the median of %v", waits)
 }
 
 func checkConnectionFlush(t *testing.T, factory backend.Factory) {

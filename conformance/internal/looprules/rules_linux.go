@@ -21,7 +21,8 @@ type rule struct {
 
 // Run checks every rule of this package on the backends that factory makes.
 func Run(t *testing.T, factory backend.Factory) {
-	for _, r := range slices.Concat(roundRules, ratioRules, orderRules, timerRules, wheelRules,
+	for _, r := range slices.Concat(roundRules, ratioRules, earnRules, turnRules, ownWorkRules, neighbourRules, stuckRules,
+		orderRules, timerRules, wheelRules,
 		wakeupRules, rebuildRules, boundRules, shutdownRules, differentialRules) {
 		rig.Check(t, r.name, func(t *testing.T) { r.check(t, factory) })
 	}

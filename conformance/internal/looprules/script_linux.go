@@ -19,6 +19,8 @@ const (
 	actExecute    actionKind = "execute"
 	actLazy       actionKind = "lazy"
 	actTail       actionKind = "tail"
+	actStep       actionKind = "step"
+	actTurn       actionKind = "turn"
 	actSchedule   actionKind = "schedule"
 	actFixedRate  actionKind = "fixed rate"
 	actFixedDelay actionKind = "fixed delay"
@@ -63,6 +65,9 @@ func drawMicroseconds(t *rapid.T, label string, least, most int) time.Duration {
 // how often the clock is read between those.
 func drawCallback(t *rapid.T, depth int) callback {
 	c := callback{Cost: drawMicroseconds(t, "cost", 1, 1500)}
+	if rapid.IntRange(0, 15).Draw(t, "pause") == 15 {
+		c.Cost += 5 * msec
+	}
 	if depth > 0 {
 		c.Actions = rapid.SliceOfN(actions(depth-1, true), 0, 3).Draw(t, "actions")
 	}
@@ -70,9 +75,9 @@ func drawCallback(t *rapid.T, depth int) callback {
 }
 
 func actions(depth int, onLoop bool) *rapid.Generator[action] {
-	kinds := []actionKind{actExecute, actExecute, actSchedule, actLazy, actTail, actCancel, actSetRatio}
+	kinds := []actionKind{actExecute, actExecute, actSchedule, actLazy, actTail, actStep, actCancel, actSetRatio}
 	if onLoop {
-		kinds = append(kinds, actWrite, actWrite)
+		kinds = append(kinds, actWrite, actWrite, actTurn)
 	} else {
 		kinds = append(kinds, actFixedRate, actFixedDelay) // on the loop they would breed
 	}

@@ -91,7 +91,7 @@ func checkAfterShutdown(t *testing.T, factory backend.Factory) {
 	_, err := w.peer.Read(make([]byte, 1))
 	assert.Equal(t, io.EOF, err)
 
-	for _, submit := range []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, l.Dispatch, l.OnShutdown, loopio.Of(l).Post} {
+	for _, submit := range []func(func()) error{l.Execute, l.ExecuteLazy, l.ExecuteTail, l.Dispatch, l.OnShutdown, loopio.Of(l).Post, loopio.Of(l).Step} {
 		assert.ErrorIs(t, submit(func() {}), loop.ErrClosed)
 	}
 	_, err = l.Schedule(0, func() {})

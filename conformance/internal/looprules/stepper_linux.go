@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,8 +27,10 @@ type stepper struct {
 	*loop.Loop
 	t     testing.TB
 	clock looptest.Clock
-	tap   rig.Tap
-	trace []string
+	// readingCost is what each of the loop's readings of the clock takes.
+	readingCost atomic.Int64
+	tap         rig.Tap
+	trace       []string
 
 	parked    chan time.Duration
 	resume    chan bool // whether to await I/O
@@ -46,7 +49,7 @@ func startStepper(t testing.TB, factory backend.Factory, config loop.Config) *st
 		return s.wait(inner, timeout)
 	}
 	s.rounds = ^uint64(0) // unlike any count, so that the first poll parks
-	config.NewBackend, config.Clock, config.Spin = s.tap.Over(factory), s.clock.Now, -1
+	config.NewBackend, config.Clock, config.Spin = s.tap.Over(factory), s.readClock, -1
 	if config.OnSlow == nil {
 		config.SlowThreshold = -1
 	}
@@ -55,6 +58,11 @@ func startStepper(t testing.TB, factory backend.Factory, config loop.Config) *st
 	close(started)
 	looptest.Await(t, s.parked)
 	return s
+}
+
+func (s *stepper) readClock() time.Duration {
+	s.clock.Advance(time.Duration(s.readingCost.Load()))
+	return s.clock.Now()
 }
 
 func (s *stepper) wait(inner backend.Backend, timeout time.Duration) (backend.Outcome, error) {

@@ -22,8 +22,7 @@ var wakeupRules = []rule{
 	{"Wakeup/NeverLost/Race", checkWakeRace},
 	{"Wakeup/NeverLost/Lazy", checkLazy},
 	{"Wakeup/Coalesced", checkCoalesced},
-	{"Wakeup/Idle/sleeps", checkIdleSleeps},
-	{"Wakeup/Idle/Spins", checkIdleSpins},
+	{"Wakeup/Idle", checkIdle},
 }
 
 type flushFunc func()
@@ -33,7 +32,7 @@ func (f flushFunc) Flush() { f() }
 // waysToWake are the calls from another goroutine that must end a sleep.
 func waysToWake(l *loop.Loop) []func(func()) error {
 	return []func(func()) error{
-		l.Execute, l.Dispatch, l.ExecuteTail, loopio.Of(l).Post,
+		l.Execute, l.Dispatch, l.ExecuteTail, loopio.Of(l).Post, loopio.Of(l).Step,
 		func(task func()) error {
 			_, err := l.Schedule(0, task)
 			return err
@@ -136,7 +135,7 @@ func checkCoalesced(t *testing.T, factory backend.Factory) {
 	assert.EqualValues(t, 4, s.tap.Wakes.Load(), "a later timer needs no wakeup")
 }
 
-func checkIdleSleeps(t *testing.T, factory backend.Factory) {
+func checkIdle(t *testing.T, factory backend.Factory) {
 	l, p := rig.StartTapped(t, factory, loop.Config{})
 	w := newRawConn(t, "tcp", l, (*rawConn).write)
 	looptest.On(t, l, w.open)
@@ -161,15 +160,4 @@ func cpuTime(t *testing.T) time.Duration {
 	var used unix.Timespec
 	require.NoError(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used))
 	return time.Duration(used.Nano())
-}
-
-func checkIdleSpins(t *testing.T, factory backend.Factory) {
-	l, p := rig.StartTapped(t, factory, loop.Config{Spin: time.Hour})
-	looptest.Until(t, "the loop has spun", func() bool { return p.Polls.Load() > 100 })
-	looptest.On(t, l, func() {})
-	assert.Zero(t, p.Sleeps.Load()+p.Wakes.Load(), "a spinning loop finds work by itself")
-
-	s := startStepper(t, factory, loop.Config{})
-	s.settle()
-	assert.Less(t, s.tap.Polls.Load(), int64(16), "with spinning off it polls only around yields")
 }

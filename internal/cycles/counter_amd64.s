@@ -1,9 +1,0 @@
-#include "textflag.h"
-
-// func counter() uint64
-TEXT ·counter(SB), NOSPLIT, $0-8
-	RDTSC
-	SHLQ $32, DX
-	ORQ  DX, AX
-	MOVQ AX, ret+0(FP)
-	RET
