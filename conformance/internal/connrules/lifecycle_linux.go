@@ -134,6 +134,7 @@ func (s *scene) connectionsBypassBound() {
 	server := s.listenOn(g, s.address("unix"), h, transport.Config{})
 	full := g.Loops()[1] // the first one accepts
 	fill := func() (release func()) {
+		s.until("the queue is empty", func() bool { return full.Stats().PendingTasks == 0 })
 		release = looptest.Block(s, full)
 		s.until("the queue is full", func() bool { return errors.Is(full.Execute(func() {}), loop.ErrQueueFull) })
 		return release
