@@ -23,18 +23,12 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 	if d.Loops == nil {
 		return nil, errors.New("netconn: the Dialer has no Loops")
 	}
-	raw, err := transport.DialWait(ctx, d.Loops.Next(), network+"://"+address, events{}, d.Config)
+	raw, err := transport.DialWait(ctx, d.Loops.Next(), network+"://"+address, events{network: &network}, d.Config)
 	if err == nil {
 		return connOf(raw), nil
 	}
-	if _, named := errors.AsType[*net.OpError](err); named {
-		return nil, err
+	if _, worded := errors.AsType[*net.OpError](err); !worded {
+		err = &net.OpError{Op: "dial", Net: network, Err: err}
 	}
-	return nil, &net.OpError{Op: "dial", Net: network, Addr: target{network, address}, Err: err}
+	return nil, err
 }
-
-// A target is an address as it was given, perhaps unresolved.
-type target struct{ network, address string }
-
-func (t target) Network() string { return t.network }
-func (t target) String() string  { return t.address }

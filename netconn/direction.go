@@ -93,3 +93,9 @@ func (d *direction) close() (first bool) {
 	})
 	return first
 }
+
+func (d *direction) isClosed() bool {
+	d.Lock()
+	defer d.Unlock()
+	return d.closed
+}

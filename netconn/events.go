@@ -1,7 +1,6 @@
 package netconn
 
 import (
-	"errors"
 	"io"
 
 	"github.com/fairloop/fairloop/transport"
@@ -9,33 +8,23 @@ import (
 
 // events passes a loop's callbacks to the Conn in the connection's state.
 type events struct {
-	opened func(*Conn) // or nil
+	network *string
+	opened  func(*Conn) // or nil
 }
 
 func connOf(raw *transport.Conn) *Conn { return raw.State().(*Conn) }
 
 func (e events) OnOpen(raw *transport.Conn) {
-	c := newConn(raw)
+	c := newConn(raw, e.network)
 	if raw.SetState(c); e.opened != nil {
 		e.opened(c)
 	}
 }
 
-// OnData leaves what does not fit with the transport, where it counts against the
-// server's memory budget.
+// OnData takes everything, so that no budget has a reason to close a connection whose user is
+// merely slow.
 func (events) OnData(raw *transport.Conn, data []byte) int {
-	c := connOf(raw)
-	c.reads.change(func() {
-		if c.reads.closed {
-			return
-		}
-		data = data[:min(len(data), c.unreadLimit-c.unread.Len())]
-		// Pause and Resume are both called under the lock, so they cannot cross.
-		if c.unread.Append(data); c.unread.Len() == c.unreadLimit {
-			c.paused = true
-			raw.Pause()
-		}
-	})
+	connOf(raw).received(data)
 	return len(data)
 }
 
@@ -53,8 +42,6 @@ func (events) OnDrain(*transport.Conn) {}
 
 func (events) OnClose(raw *transport.Conn, cause error) {
 	c := connOf(raw)
-	if c.reads.end(cause); errors.Is(cause, io.EOF) {
-		cause = errBrokenPipe
-	}
-	c.writes.end(cause)
+	c.reads.end(cause)
+	c.writes.end(writeFailure(cause))
 }

@@ -3,7 +3,7 @@ package netconn
 func (c *Conn) Unread() int {
 	c.reads.Lock()
 	defer c.reads.Unlock()
-	return c.unread.Len()
+	return c.reads.unread.Len()
 }
 
 func (c *Conn) HasReadTimer() bool {

@@ -2,122 +2,202 @@ package netconn
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
+	"time"
 
+	"github.com/fairloop/fairloop/internal/fifo"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
 
+// requestGrace is how long a drain gives a client to send its request.
+const requestGrace = time.Second
+
 // Config configures a listener. The zero value works.
 type Config struct {
-	// Config is that of the server underneath, which always has KeepReading.
+	// Config is that of the server underneath.
 	transport.Config
-	// Backlog bounds the connections that wait for Accept; others are reset as they
-	// arrive. The default is 4,096.
+	// Backlog is how many connections may wait for Accept before others are left in the
+	// kernel's queue. The default is 128.
 	Backlog int
 }
 
 // A Listener is a net.Listener whose connections live on loops.
 type Listener struct {
-	server *transport.Server
-	queue  chan *Conn
+	server  *transport.Server
+	network string
+	backlog int
 
-	mu     sync.Mutex // keeps a connection from joining the queue after Close has emptied it
-	closed chan struct{}
+	mu         sync.Mutex
+	changed    sync.Cond
+	queue      fifo.Queue[*Conn]
+	resume     func() // not nil while the server is paused
+	lastAccept time.Time
+	draining   bool
+	closed     bool // by Close
+	ended      bool // the server has shut down
 }
 
 var _ net.Listener = (*Listener)(nil)
 
 // Listen listens on a TCP or Unix address, written as for transport.Listen.
 func Listen(loops loop.Set, address string, config Config) (*Listener, error) {
+	network := "tcp"
+	if scheme, _, found := strings.Cut(address, "://"); found {
+		network = strings.ToLower(strings.TrimSpace(scheme))
+	}
+	return newListener(network, config, func(h transport.Handler) (*transport.Server, error) {
+		return transport.Listen(loops, address, h, config.Config)
+	})
+}
+
+// Serve is Listen for a TCP or Unix listener of package net that is already open, such as an
+// inherited one. It takes over the socket and closes listener, also on failure.
+func Serve(loops loop.Set, listener net.Listener, config Config) (*Listener, error) {
+	defer listener.Close() // only a refused configuration leaves it open
+	return newListener(listener.Addr().Network(), config, func(h transport.Handler) (*transport.Server, error) {
+		return transport.Serve(loops, listener, h, config.Config)
+	})
+}
+
+func newListener(network string, config Config, start func(transport.Handler) (*transport.Server, error)) (_ *Listener, err error) {
 	if config.Backlog < 0 {
 		return nil, fmt.Errorf("netconn: Backlog is negative (%d)", config.Backlog)
 	}
-	l := &Listener{queue: make(chan *Conn, cmp.Or(config.Backlog, 4096)), closed: make(chan struct{})}
-	// Two peers that each write in one goroutine and read in another would otherwise
-	// stop each other.
-	config.KeepReading = true
-	var err error
-	if l.server, err = transport.Listen(loops, address, events{opened: l.enqueue}, config.Config); err != nil {
+	l := &Listener{network: network, backlog: cmp.Or(config.Backlog, 128)}
+	l.changed.L = &l.mu
+	l.mu.Lock() // a client may come before start returns
+	defer l.mu.Unlock()
+	if l.server, err = start(events{&l.network, l.enqueue}); err != nil {
 		return nil, err
 	}
+	go func() {
+		<-l.server.Done()
+		l.change(func() { l.ended = !l.draining })
+	}()
 	return l, nil
 }
 
-func (l *Listener) enqueue(c *Conn) {
+// change runs fn under the lock, pauses or resumes the server to suit, and has Accept look again.
+func (l *Listener) change(fn func()) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if isDone(l.closed) || len(l.queue) == cap(l.queue) {
-		c.raw.Abort()
-	} else {
-		l.queue <- c
+	fn()
+	l.regulate()
+	l.mu.Unlock()
+	l.changed.Broadcast()
+}
+
+// regulate also pauses a closed listener, which leaves its clients to any other process that
+// has the socket.
+func (l *Listener) regulate() {
+	switch full := l.closed || l.queue.Len() >= l.backlog && !l.draining; {
+	case full && l.resume == nil:
+		l.resume = l.server.PauseAccepting()
+	case !full && l.resume != nil:
+		l.resume()
+		l.resume = nil
 	}
+}
+
+func (l *Listener) enqueue(c *Conn) {
+	l.change(func() {
+		if l.closed {
+			c.discard()
+		} else {
+			l.queue.Push(c)
+		}
+	})
+}
+
+// discard resets a connection that nobody will accept.
+func (c *Conn) discard() {
+	c.resetsOnClose.Store(true)
+	_ = c.Close() // it has had no user to close it before
 }
 
 // Accept waits for the next connection, a [*Conn]. It fails with net.ErrClosed after
 // Close, or once the server has shut down. It is goroutine-safe.
 func (l *Listener) Accept() (net.Conn, error) {
-	if c := l.poll(); c != nil {
-		return c, nil
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.queue.Len() == 0 {
+		switch {
+		case l.closed || l.ended:
+			return nil, l.opError("accept", net.ErrClosed)
+		case loop.OnAnyLoop():
+			return nil, l.opError("accept", loop.ErrWouldBlock)
+		}
+		l.changed.Wait()
 	}
-	if loop.OnAnyLoop() && !isDone(l.closed) {
-		return nil, l.opError("accept", loop.ErrWouldBlock)
+	c := l.queue.Pop()
+	if l.regulate(); l.draining {
+		l.lastAccept = time.Now()
 	}
-	select {
-	case c := <-l.queue:
-		return c, nil
-	case <-l.closed:
-	case <-l.server.Done():
-	}
-	return nil, l.opError("accept", net.ErrClosed)
+	return c, nil
 }
 
-func (l *Listener) poll() *Conn {
-	select {
-	case c := <-l.queue:
-		return c
-	default:
-		return nil
+// Drain stops listening without turning anyone away, as a restart needs. Accept goes on to
+// return the clients that had connected, and then waits for Close. Drain returns once those have
+// had a second to send a request, or every connection has closed, or with the error of ctx.
+//
+// It is goroutine-safe, and on any loop's goroutine returns [loop.ErrWouldBlock].
+func (l *Listener) Drain(ctx context.Context) error {
+	if loop.OnAnyLoop() {
+		return loop.ErrWouldBlock
 	}
+	l.change(func() { l.draining, l.lastAccept = true, time.Now() })
+	select {
+	case <-l.server.StopAccepting():
+	case <-ctx.Done():
+	}
+	for done := l.server.Done(); ctx.Err() == nil; {
+		l.mu.Lock()
+		queued, left := l.queue.Len(), time.Until(l.lastAccept.Add(requestGrace))
+		l.mu.Unlock()
+		if queued > 0 {
+			left = requestGrace / 10
+		} else if left <= 0 || done == nil {
+			return nil
+		}
+		select {
+		case <-time.After(left):
+		case <-done:
+			done = nil
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
 }
 
 // Close stops listening and resets the connections that wait for Accept. Those
 // already accepted stay open. The address is free on return, except on a loop's
 // goroutine, where it does not wait. It is goroutine-safe.
-func (l *Listener) Close() error {
-	l.mu.Lock()
-	if isDone(l.closed) {
-		l.mu.Unlock()
-		return l.opError("close", net.ErrClosed)
-	}
-	close(l.closed)
-	l.mu.Unlock()
-	for c := l.poll(); c != nil; c = l.poll() {
-		c.raw.Abort()
-	}
+func (l *Listener) Close() (err error) {
+	l.change(func() {
+		if l.closed {
+			err = l.opError("close", net.ErrClosed)
+		}
+		for l.closed = true; l.queue.Len() > 0; {
+			l.queue.Pop().discard()
+		}
+	})
 	if stopped := l.server.StopAccepting(); !loop.OnAnyLoop() {
 		<-stopped
 	}
-	return nil
+	return err
 }
 
 // Addr returns the listening address, with the real port. It is goroutine-safe.
 func (l *Listener) Addr() net.Addr { return l.server.Addr() }
 
-// Server returns the server underneath, for its Stats. It is goroutine-safe.
+// Server returns the server underneath, for its Stats, and for its Listener to pass to a
+// successor. It is goroutine-safe.
 func (l *Listener) Server() *transport.Server { return l.server }
 
 func (l *Listener) opError(op string, err error) error {
-	return &net.OpError{Op: op, Net: l.Addr().Network(), Addr: l.Addr(), Err: err}
-}
-
-func isDone(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+	return &net.OpError{Op: op, Net: l.network, Addr: l.Addr(), Err: err}
 }

@@ -3,6 +3,7 @@ package netconn_test
 import (
 	"context"
 	"net"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/netconn"
 )
 
@@ -34,24 +36,54 @@ func TestCloseFreesTheAddressAndSparesConnections(t *testing.T) {
 	})
 }
 
-func TestBacklogIsBounded(t *testing.T) {
+func TestClientsPastTheBacklogWait(t *testing.T) {
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
 		r := newRig(t, kind, "127.0.0.1:0", netconn.Config{Backlog: 2})
-		first, second := r.dial(t), r.dial(t)
-		excess, err := net.Dial("tcp", r.listener.Addr().String())
-		if err == nil { // or the reset came before the dial returned
-			defer excess.Close()
-			require.NoError(t, excess.SetDeadline(time.Now().Add(looptest.Patience)))
-			err = readOne(excess)
+		const clients = 50
+		for i := range clients {
+			peer := r.dial(t)
+			send(t, peer, strconv.Itoa(i))
+			require.NoError(t, peer.CloseWrite())
+			if i < 2 {
+				looptest.Until(t, "it has been read", func() bool { return r.listener.Server().Stats().BytesIn > uint64(i) })
+			}
 		}
-		assert.ErrorIs(t, err, syscall.ECONNRESET)
+		assert.LessOrEqual(t, r.loop.Stats().Sockets, 4, "the others are in the kernel's queue")
+		for i := range clients {
+			assert.Equal(t, strconv.Itoa(i), readAll(t, r.accept(t)))
+		}
 
-		assert.Equal(t, first.LocalAddr().String(), r.accept(t).RemoteAddr().String())
+		last := r.dial(t)
 		require.NoError(t, r.listener.Close())
-		assert.ErrorIs(t, readOne(second), syscall.ECONNRESET)
+		assert.ErrorIs(t, readOne(last), syscall.ECONNRESET)
 
-		_, err = netconn.Listen(r.loop, "127.0.0.1:0", netconn.Config{Backlog: -1})
+		_, err := netconn.Listen(r.loop, "127.0.0.1:0", netconn.Config{Backlog: -1})
 		assert.ErrorContains(t, err, "Backlog")
+	})
+}
+
+func TestDrainServesEveryClientThatHadConnected(t *testing.T) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		inherited, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		r := rig{loop: looptest.Start(t, loop.Config{Backend: kind})}
+		r.listener, err = netconn.Serve(r.loop, inherited, netconn.Config{Backlog: 1})
+		require.NoError(t, err)
+		peers := make([]*net.TCPConn, 20)
+		for i := range peers {
+			peers[i] = r.dial(t)
+		}
+		drained := waiting(t, "Drain", func() error { return r.listener.Drain(looptest.Context(t)) })
+		for _, peer := range peers {
+			assert.Empty(t, drained)
+			conn := r.accept(t)
+			send(t, conn, "served")
+			require.NoError(t, conn.Close())
+			assert.Equal(t, "served", readAll(t, peer))
+			require.NoError(t, peer.Close())
+		}
+		assert.NoError(t, looptest.Await(t, drained))
+		assert.NoError(t, r.listener.Close())
 	})
 }
 

@@ -15,6 +15,7 @@ const (
 	flushRequested uint32 = 1 << iota
 	offerAgain            // kept input deserves another look, as after a pause
 	crossedHigh           // output has passed the high watermark, even if that is over
+	sentElsewhere         // by another goroutine, which cannot tell the clocks
 )
 
 // touch has the loop advance the connection at its next flush. It is goroutine-safe.
@@ -47,6 +48,8 @@ func (o *connOwner) Complete(event *backend.Event) {
 		c.sender = senderIdle
 		if err := c.judge("poll", event.Err); err != nil {
 			c.breakWrites(err)
+		} else if event.Err == 0 {
+			c.roomCame()
 		}
 	}
 }
@@ -76,6 +79,9 @@ func isFatal(errno syscall.Errno) bool {
 // up here, at the next flush, so no callback runs inside another.
 func (c *Conn) advance() {
 	signals := c.signals.Swap(0)
+	if signals&sentElsewhere != 0 {
+		c.noteWrite()
+	}
 	if c.status().phase < phaseClosing && c.opened {
 		c.deliverPending(signals)
 	}
@@ -84,7 +90,9 @@ func (c *Conn) advance() {
 	}
 	if c.status().phase < phaseAborting {
 		c.updateReceive()
-		c.send()
+		if c.send(); c.status().pressure != pressureNone {
+			c.watchRoom()
+		}
 	}
 	switch s := c.status(); {
 	case s.phase == phaseClosed:

@@ -8,11 +8,12 @@ import (
 	"github.com/fairloop/fairloop/loop"
 )
 
-// Conn.pauses is zero while input may be delivered. Above these two bits it counts the
+// Conn.pauses is zero while input may be delivered. Above these three bits it counts the
 // suspensions, and the linked sinks that are not writable.
 const (
 	userPause    int32 = 1 << iota
 	upgradePause       // until a new layer has taken the kept input
+	receivePause       // of the socket only
 	onePause
 )
 

@@ -114,7 +114,10 @@ func (c *Conn) tearDown() {
 		b.Cancel(backend.Writable, c.socket())
 		return
 	}
-	c.mu.Lock()
+	if c.mu.Lock(); c.lent {
+		c.mu.Unlock()
+		return
+	}
 	cause, lostOutput := c.markClosed(io.EOF)
 	c.dropOutput()
 	c.layer().close(c)

@@ -39,6 +39,8 @@ type Conn struct {
 	keepsReading bool // while it is not writable
 	loopSending  bool // the front of the output is in a send, or waits for room
 	refused      bool // the socket has been full since the output was last empty
+	awaitsEmpty  bool // it is not writable until all output has gone; see SendNow
+	lent         bool // another goroutine is using the socket
 	evictable    bool // which of the budget's accounts has the charge
 
 	// The loop's.

@@ -1,7 +1,7 @@
 package transport
 
 import (
-	"os"
+	"syscall"
 
 	"github.com/fairloop/fairloop/internal/buffer"
 )
@@ -31,11 +31,9 @@ func (c *Conn) sendDirectly(p []byte) int {
 		earlier = parts[0]
 	}
 	n, errno := c.home.io.Network().SendNow(c.fd, earlier, p[:min(len(p), directLimit)])
-	if isFatal(errno) {
-		// The kernel reports a reset only once, and a read would now find a clean EOF.
-		c.moveLocked(status{write: writeBroken}, os.NewSyscallError("write", errno))
+	if errno != syscall.EAGAIN { // the rest is queued, and the loop finds that out
+		_ = c.sentNow("write", n, errno) // OnClose reports it
 	}
-	c.countSent(n)
 	if c.out = c.out.Consume(int64(min(n, len(earlier)))); c.out == nil {
 		c.out = buffer.NewOutput()
 	}

@@ -32,7 +32,10 @@ func (c *Conn) Unread(p []byte) {
 	c.restartInput()
 }
 
-func (c *Conn) mayDeliver() bool { return !c.Paused() && c.status().phase < phaseClosing }
+func (c *Conn) mayDeliver() bool {
+	s := c.status()
+	return c.pauses.Load()&^receivePause == 0 && s.pressure != pressureOnInput && s.phase < phaseClosing
+}
 
 // inputIsDelivered reports whether the handler has seen all that is kept.
 func (c *Conn) inputIsDelivered() bool {

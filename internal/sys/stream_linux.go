@@ -77,6 +77,9 @@ func SendPair(fd int32, first, second []byte) (int, syscall.Errno) {
 	if errno := Fault(CallSend); errno != 0 {
 		return 0, errno
 	}
+	if len(second) == 0 {
+		return result(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(first))), uintptr(len(first)), SendFlags, 0, 0))
+	}
 	parts := [...]unix.Iovec{iovec(first), iovec(second)}
 	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
 	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), SendFlags))
