@@ -31,11 +31,15 @@ type UsageError = harness.UsageError
 // further arguments, which must lead back here. It is goroutine-safe.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	return harness.Suite{
-		Name:        "fairloop bench",
-		ChildArgs:   []string{"bench"},
-		Contestants: []contestant.Contestant{contestant.Fairloop(backend.Uring), contestant.Fairloop(backend.Epoll), contestant.Net()},
-		Workloads:   "echo-64,echo-1000",
-		Duration:    500 * time.Millisecond,
-		Repeats:     5,
+		Name:      "fairloop bench",
+		ChildArgs: []string{"bench"},
+		Contestants: []contestant.Contestant{
+			contestant.Fairloop(backend.Uring), contestant.Fairloop(backend.Epoll), contestant.Fairloop(backend.Portable), contestant.Net(),
+		},
+		EveryBackend: true,
+		// Many short turns even out a noisy machine better than a few long ones.
+		Workloads: "echo-64,flood,memory",
+		Duration:  250 * time.Millisecond,
+		Repeats:   7,
 	}.Main(ctx, args, stdout, stderr)
 }

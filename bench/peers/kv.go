@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"encoding/csv"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -37,42 +36,19 @@ func redisContestant() contestant.Contestant {
 		return startProgram(func(port string) *exec.Cmd {
 			return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--appendonly", "no", "--dir", job.Dir)
 		})
-	}, workload.KV)}
+	}, workload.KV), Version: func(ctx context.Context) string { return "Redis " + version(ctx, "redis-server", "--version") }}
 }
 
-func prepareKV(ctx context.Context, contestant, dir string) error {
-	_, noClient := exec.LookPath("redis-benchmark")
-	if _, noServer := exec.LookPath("redis-server"); noClient != nil || noServer != nil {
-		return errors.New("only of the kv workloads, which need redis-server and redis-benchmark")
+func prepareKV(ctx context.Context, name, dir string) error {
+	if err := need("only of the kv workloads, which need redis-server and redis-benchmark", "redis-server", "redis-benchmark"); err != nil {
+		return err
 	}
-	if contestant == "redis" {
+	program := filepath.Join(dir, "kv")
+	if _, err := os.Stat(program); err == nil || name == "redis" {
 		return nil
 	}
-	_, err := output(ctx, "go", "build", "-o", filepath.Join(dir, "kv"), kvPackage)
+	_, err := output(ctx, "go", "build", "-o", program, kvPackage)
 	return err
-}
-
-// startProgram picks the port itself, since to Redis port zero means no TCP.
-func startProgram(command func(port string) *exec.Cmd) (contestant.Subject, error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return contestant.Subject{}, err
-	}
-	cmd := command(strconv.Itoa(free.Addr().(*net.TCPAddr).Port))
-	cmd.Stderr = os.Stderr
-	if err := errors.Join(free.Close(), system.Spawn(cmd)); err != nil {
-		return contestant.Subject{}, err
-	}
-	subject := contestant.ListeningAt(free.Addr())
-	subject.PID = cmd.Process.Pid
-	for range 1000 {
-		var conn net.Conn
-		if conn, err = net.Dial("tcp", free.Addr().String()); err == nil {
-			return subject, conn.Close()
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	return subject, err
 }
 
 // redisBenchmark runs SET and then GET. The program counts requests, not time, so

@@ -1,7 +1,9 @@
 //go:build linux
 
-// Peers measures fairloop beside gnet, netpoll, nbio, Netty, Redis and the
-// standard library. It is a module of its own, so that users of fairloop never
+// Peers measures fairloop beside gnet, netpoll, nbio, Netty, gws, gorilla, coder, Bun,
+// HAProxy, Redis and the standard library.
+//
+// It is a module of its own, so that users of fairloop never
 // download those. Run it from its directory with "go run .".
 package main
 
@@ -11,9 +13,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -24,14 +24,19 @@ import (
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
+var backends = []backend.Kind{backend.Uring, backend.Epoll, backend.Portable}
+
 func suite() harness.Suite {
+	var ours []contestant.Contestant
+	for _, kind := range backends {
+		ours = append(ours, withLibraries(withKV(contestant.Fairloop(kind)), listenOnLoops(kind)))
+	}
 	return harness.Suite{
 		Name: "go run .",
-		Contestants: []contestant.Contestant{
-			withKV(contestant.Fairloop(backend.Uring)), withKV(contestant.Fairloop(backend.Epoll)),
-			contestant.Net(), gnetContestant(), netpollContestant(), nbioContestant(), nettyContestant(), redisContestant(),
-		},
-		Clients:   map[workload.Kind]client.Client{workload.KV: redisBenchmark},
+		Contestants: append(ours, withLibraries(contestant.Net(), contestant.Listen),
+			gnetContestant(), netpollContestant(), nbioContestant(), nettyContestant(),
+			gwsContestant(), gorillaContestant(), coderContestant(), bunContestant(), haproxyContestant(), redisContestant()),
+		Clients:   map[workload.Kind]client.Client{workload.KV: redisBenchmark, workload.GRPC: callGRPC},
 		Prepare:   prepare,
 		Workloads: "*",
 		Duration:  350 * time.Millisecond,
@@ -39,24 +44,19 @@ func suite() harness.Suite {
 	}
 }
 
-func prepare(ctx context.Context, contestant string, kind workload.Kind, dir string) error {
+func prepare(ctx context.Context, name string, kind workload.Kind, dir string) error {
 	switch {
-	case contestant == "netty":
+	case name == "netty":
 		return compileNetty(ctx, dir)
+	case name == "bun":
+		return prepareBun(dir)
+	case name == "haproxy":
+		return need("it needs haproxy on the PATH", "haproxy")
 	case kind == workload.KV:
-		return prepareKV(ctx, contestant, dir)
+		return prepareKV(ctx, name, dir)
 	default:
 		return nil
 	}
-}
-
-// output runs a program to its end.
-func output(ctx context.Context, program string, args ...string) (string, error) {
-	text, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(string(text)))
-	}
-	return string(text), nil
 }
 
 func main() {

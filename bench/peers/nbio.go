@@ -3,6 +3,9 @@
 package main
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/lesismal/nbio"
 	"github.com/lesismal/nbio/logging"
 
@@ -11,8 +14,10 @@ import (
 )
 
 func nbioContestant() contestant.Contestant {
-	return contestant.Contestant{Name: "nbio", Kinds: contestant.Serving(startNbio,
-		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)}
+	kinds := contestant.Serving(startNbio,
+		workload.Echo, workload.UnixEcho, workload.UDPEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed, workload.Workers, workload.Broadcast)
+	maps.Copy(kinds, contestant.Serving(startNbioHTTP, append(slices.Clip(workload.WebSockets), workload.HTTP)...))
+	return contestant.Contestant{Name: "nbio", Kinds: kinds}
 }
 
 func startNbio(job workload.Job) (contestant.Subject, error) {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -36,7 +37,15 @@ func nettyContestant() contestant.Contestant {
 			workload.Execute, workload.Submit, workload.Call, workload.Timers, workload.TimerReset, workload.TimerLate),
 		Command: nettyCommand,
 		WarmUp:  4 * time.Second,
+		Version: nettyVersion,
 	}
+}
+
+func nettyVersion(ctx context.Context) string {
+	// Debian links each jar to or from a name that has the version.
+	jars, _ := filepath.Glob(strings.TrimSuffix(nettyJars()[0], ".jar") + "-[0-9]*") // the pattern is well formed
+	netty := cmp.Or(versionNumber.FindString(strings.Join(jars, " ")), "of an unknown version")
+	return fmt.Sprintf("Netty %s with the NIO transport, on Java %s", netty, version(ctx, "java", "-version"))
 }
 
 func nettyCommand(job workload.Job) []string {
@@ -64,7 +73,7 @@ func compileNetty(ctx context.Context, dir string) error {
 	}
 	_, noCompiler := exec.LookPath("javac")
 	if _, noNetty := os.Stat(nettyJars()[0]); noCompiler != nil || noNetty != nil {
-		return errors.New("it needs a JDK and Netty (on Debian, default-jdk-headless and libnetty-java)")
+		return notInstalled("it needs a JDK and Netty (on Debian, default-jdk-headless and libnetty-java)")
 	}
 	if err := errors.Join(os.RemoveAll(classes), os.CopyFS(dir, nettySources)); err != nil {
 		return err

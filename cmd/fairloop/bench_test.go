@@ -17,5 +17,5 @@ func TestBenchUsage(t *testing.T) {
 
 	var out strings.Builder
 	require.NoError(t, runBench(t.Context(), []string{"-list"}, &out, io.Discard))
-	assert.Contains(t, out.String(), "contestants: uring, epoll, net")
+	assert.Contains(t, out.String(), "contestants: uring, epoll, portable, net")
 }

@@ -3,6 +3,7 @@ package client
 
 import (
 	"github.com/fairloop/fairloop/bench/internal/metric"
+	"github.com/fairloop/fairloop/bench/internal/system"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
@@ -21,6 +22,8 @@ func For(p workload.Params) Client {
 		return soakClient
 	case p.Segmented():
 		return echoBursts
+	case !system.Controls:
+		return repeatExchanges
 	default:
 		return generateLoad
 	}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/wire"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
@@ -79,6 +80,12 @@ func openAll(job workload.Job) ([]*session, error) {
 }
 
 func (s *session) exchange(e exchange) error {
+	const fits = 16 * metric.KiB // in any socket's buffers
+	if len(e.request) > fits {
+		// The server may wait for us to read before it reads on. If the write fails, so does the read.
+		go func() { _, _ = s.Write(e.request) }()
+		return wire.Expect(s, e.reply)
+	}
 	if _, err := s.Write(e.request); err != nil {
 		return err
 	}

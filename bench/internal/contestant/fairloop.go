@@ -2,7 +2,6 @@ package contestant
 
 import (
 	"context"
-	"hash/maphash"
 	"net/netip"
 	"os"
 	"time"
@@ -31,9 +30,12 @@ func Fairloop(kind backend.Kind) Contestant {
 		}
 	}
 	add(serveStreams, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed,
-		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.File, workload.Soak,
+		workload.Workers, workload.BesideWorker, workload.BesideNet, workload.File, workload.StartTLSEcho,
 		workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep)
 	add(serveWithTasks, workload.Flood, workload.DownloadPlain, workload.DownloadFile, workload.DownloadTLS, workload.Busy, workload.TimerBurst)
+	add(serveGroup, workload.Broadcast)
+	add(serveLockedRoom, workload.MapBroadcast)
+	add(serveSoak, workload.Soak)
 	add(serveAdapter, workload.HTTP)
 	add(servePackets, workload.UDPEcho, workload.UDPBurst)
 	add(dialLoops, workload.Dial)
@@ -94,17 +96,31 @@ func serveStreams(job workload.Job, group *loop.Group) (subject Subject, err err
 		plain.service = gateway(job.Size, newUpstream(job, netconn.Dialer{Loops: group}.DialContext), write)
 	case workload.File, workload.DownloadFile:
 		plain.service, err = fileService(job)
-	case workload.Soak:
-		plain.service = soakService()
+	case workload.StartTLSEcho:
+		handler, err = startTLS(plain)
 	}
 	if err != nil {
 		return subject, err
 	}
+	return listen(job, group, handler, config)
+}
+
+func listen(job workload.Job, group *loop.Group, handler transport.Handler, config transport.Config) (Subject, error) {
 	server, err := transport.Listen(group, job.ListenURL(), handler, config)
 	if err != nil {
-		return subject, err
+		return Subject{}, err
 	}
 	return ListeningAt(server.Addr()), nil
+}
+
+// startTLS agrees to a client's first byte, and leaves what follows the handshake to next.
+func startTLS(next transport.Handler) (transport.Handler, error) {
+	config, err := wire.TLSConfig()
+	return transport.HandlerFunc(func(c *transport.Conn, data []byte) int {
+		write(c, data[:1])
+		_ = c.StartTLS(transport.TLSServer, config, func() { c.SetHandler(next) }) // as in write
+		return len(data)
+	}), err
 }
 
 func serveAdapter(job workload.Job, group *loop.Group) (Subject, error) {
@@ -123,19 +139,6 @@ func fileService(job workload.Job) (Service[*transport.Conn], error) {
 	}
 	file, err := os.Open(path)
 	return downloads(write, func(c *transport.Conn) { _ = c.SendFile(file, 0, int64(size)) }), err
-}
-
-// soakService echoes from goroutines on half of the connections.
-func soakService() Service[*transport.Conn] {
-	seed, work := maphash.MakeSeed(), startWorkers(write)
-	return func(c *transport.Conn, input []byte) int {
-		if maphash.Comparable(seed, c)%2 == 0 {
-			work(c, input)
-		} else {
-			write(c, input)
-		}
-		return len(input)
-	}
 }
 
 // Inlining this would keep the compiler from inlining the calls within its result.

@@ -33,6 +33,8 @@ type Suite struct {
 	// with the directory that jobs will have. An error leaves it out of that kind.
 	Prepare func(ctx context.Context, contestant string, kind workload.Kind, dir string) error
 
+	// Dir, if set, is the directory of the jobs. By default each run has a new one.
+	Dir string
 	// EveryBackend has the portable backend take part also where it has no target.
 	EveryBackend bool
 
@@ -98,14 +100,19 @@ func (s Suite) run(ctx context.Context, o options, stdout, stderr io.Writer) (re
 			return report.Report{}, err
 		}
 	}
-	if h.dir, err = os.MkdirTemp("", "fairloop-bench"); err != nil {
-		return report.Report{}, err
+	if h.Dir == "" {
+		if h.Dir, err = os.MkdirTemp("", "fairloop-bench"); err != nil {
+			return report.Report{}, err
+		}
+		defer func() { _ = os.RemoveAll(h.Dir) }()
 	}
-	defer func() { _ = os.RemoveAll(h.dir) }()
 
 	contestants, notes, err := h.selectContestants(ctx, workloads)
 	if err != nil {
 		return report.Report{}, err
+	}
+	if !system.Controls {
+		notes = append(notes, "Off Linux no process is pinned, and the client costs as much as a server, so differences look smaller.")
 	}
 	if len(h.cpus) < 2 {
 		notes = append(notes, "There is one core, so the servers share it with the client.")

@@ -57,7 +57,7 @@ func (s Suite) parse(args []string, stdout io.Writer) (options, error) {
 	f.IntVar(&o.override.Cores, "cores", 0, "the server's cores, in place of the workload's")
 	f.DurationVar(&o.duration, "duration", s.Duration, "length of a turn")
 	f.IntVar(&o.repeats, "repeats", s.Repeats, "turns for each contestant")
-	f.DurationVar(&o.soakFor, "soak", 0, "check each backend for this long under churn, resets and slow readers")
+	f.DurationVar(&o.soakFor, "soak", 0, "check each backend for this long under churn, resets, TLS, broadcasts and slow readers")
 	f.BoolVar(&o.json, "json", false, "print JSON, with every turn's figures")
 	f.BoolVar(&o.markdown, "markdown", false, "print Markdown tables")
 	f.StringVar(&o.svg, "svg", "", "draw a chart in this `file`")

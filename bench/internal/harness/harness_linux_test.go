@@ -57,7 +57,7 @@ func testSuite() harness.Suite {
 	return harness.Suite{
 		Name: "bench", Workloads: "echo-64", Duration: 20 * time.Millisecond, Repeats: 1,
 		Contestants: []contestant.Contestant{
-			contestant.Fairloop(backend.Uring), contestant.Fairloop(backend.Epoll), contestant.Net(),
+			contestant.Fairloop(backend.Uring), contestant.Fairloop(backend.Epoll), contestant.Fairloop(backend.Portable), contestant.Net(),
 			faulty("flips", func(p []byte) []byte { p[len(p)-1] ^= 1; return p }),
 			faulty("doubles", func(p []byte) []byte { return bytes.Repeat(p, 2) }),
 			faulty("stale", func(p []byte) []byte {
@@ -99,7 +99,7 @@ func measure(t *testing.T, args ...string) report.Report {
 func TestEveryKindOfWorkloadGetsWorkDone(t *testing.T) {
 	for _, w := range harnesstest.Samples() {
 		for _, c := range testSuite().Contestants {
-			if c.TakesPart(w.Kind) && (c.Ours || c.Name == "net") {
+			if c.TakesPart(w.Kind) && (c.Ours || c.Name == "net") && (c.Name != "portable" || w.Kind.In(workload.Echo, workload.Flood)) {
 				t.Run(w.Name+"/"+c.Name, func(t *testing.T) {
 					t.Parallel()
 					assert.NoError(t, harnesstest.Work(t, testSuite(), w, c.Name, 10*time.Second))
@@ -137,11 +137,18 @@ func TestFixedRateCountsLatencyFromTheSchedule(t *testing.T) {
 }
 
 func TestSoak(t *testing.T) {
-	out, err := command(t, "-soak", "1500ms", "-conns", "100", "-only", "uring,epoll")
-	require.NoError(t, err)
-	assert.Contains(t, out, "passed")
+	for _, name := range []string{"uring", "epoll", "portable"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			out, err := command(t, "-soak", "700ms", "-conns", "40", "-rate", "1000", "-only", name)
+			require.NoError(t, err)
+			assert.Contains(t, out, "passed")
+		})
+	}
+}
 
-	_, err = command(t, "-soak", "1m", "-conns", "4", "-only", "flips")
+func TestSoakFailsOnAWrongByte(t *testing.T) {
+	_, err := command(t, "-soak", "1m", "-conns", "1", "-only", "flips")
 	assert.ErrorContains(t, err, wire.ErrWrongByte.Error())
 }
 

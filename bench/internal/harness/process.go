@@ -28,7 +28,6 @@ type harness struct {
 	Suite
 	options
 	executable string
-	dir        string
 	cpus       []int
 	progress   io.Writer
 }
@@ -59,7 +58,7 @@ func (h *harness) serverCPUs(p workload.Params) []int {
 
 // start runs a contestant, or with the zero one a client, until it is ready.
 func (h *harness) start(ctx context.Context, c contestant.Contestant, job workload.Job, cpus []int) (*process, error) {
-	job.Contestant, job.Dir = c.Name, h.dir
+	job.Contestant, job.Dir = c.Name, h.Dir
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		return nil, err
@@ -106,9 +105,6 @@ func (p *process) read(answer any, d time.Duration) error {
 	}
 	return nil
 }
-
-// ask has the child take its own figures for d. If it is gone, the read of them says why.
-func (p *process) ask(d time.Duration) { _, _ = fmt.Fprintln(p.stdin, d.Nanoseconds()) }
 
 // stop ends the child and, the first time, says why if it had failed.
 func (p *process) stop() error {

@@ -64,7 +64,11 @@ func (h *harness) runWorkload(ctx context.Context, w workload.Workload, entrants
 		defer func() { err = errors.Join(err, server.stop()) }()
 		job.Upstream = server.Addr
 	}
-	for round := range h.repeats {
+	repeats := h.repeats
+	if w.Memory { // which takes long, and hardly varies
+		repeats = min(repeats, 2)
+	}
+	for round := range repeats {
 		for i := range entrants {
 			// Rotating the order spreads any drift of the machine evenly.
 			if e := entrants[(i+round)%len(entrants)]; e.result.Error == "" && ctx.Err() == nil {
@@ -77,7 +81,7 @@ func (h *harness) runWorkload(ctx context.Context, w workload.Workload, entrants
 			}
 		}
 	}
-	row.Workload, row.Turn, row.Repeats = w, job.Duration, h.repeats
+	row.Workload, row.Turn, row.Repeats = w, job.Duration, repeats
 	for _, e := range entrants {
 		e.result.Fail(e.process.stop())
 		row.Results = append(row.Results, e.result)
@@ -104,7 +108,7 @@ func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (e
 	}
 	if err == nil {
 		e.result.Samples = append(e.result.Samples, sample)
-		if !job.SingleUse() {
+		if !job.SingleUse() && system.Controls {
 			return system.Suspend(e.process.cmd.Process)
 		}
 	}
@@ -115,8 +119,7 @@ func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (e
 
 func (h *harness) sample(ctx context.Context, subject *process, job workload.Job) (sample metric.Sample, err error) {
 	if subject.Addr == "" {
-		subject.ask(job.Duration)
-		err = subject.read(&sample, job.Duration)
+		err = gather([]*process{subject}, job.Duration, &sample)
 	} else {
 		sample, err = h.load(ctx, subject, job)
 	}
@@ -139,18 +142,33 @@ func (h *harness) load(ctx context.Context, server *process, job workload.Job) (
 		}
 		defer func() { err = errors.Join(err, downloads.stop()) }()
 		measuring = append(measuring, downloads)
+		// Each request of the client would earn tasks time of its own, and so hide whether the
+		// downloads do. A burst of timers comes only once, so there both are measured together.
+		if job.Kind != workload.TimerBurst {
+			time.Sleep(job.WarmUp)
+			if err := gather(measuring, job.Duration*3/4, &sample); err != nil {
+				return nil, err
+			}
+			measuring = nil
+		}
 	}
 	client, err := h.start(ctx, contestant.Contestant{}, job, cpus)
 	if err != nil {
 		return nil, err
 	}
-	measuring = slices.DeleteFunc(measuring, func(p *process) bool { return !p.Measures })
-	for _, p := range measuring {
-		p.ask(job.Duration * 3 / 4) // they start a little later, and must end while there is load
-	}
-	for _, p := range measuring {
-		err = errors.Join(err, p.read(&sample, job.Duration))
-	}
-	err = errors.Join(err, client.read(&sample, job.Duration), client.stop())
+	// The others start a little later, and must end while there is load.
+	err = errors.Join(gather(measuring, job.Duration*3/4, &sample), client.read(&sample, job.Duration), client.stop())
 	return sample, err
+}
+
+// gather has those processes that take figures of their own do so together, for d.
+func gather(processes []*process, d time.Duration, sample *metric.Sample) (err error) {
+	processes = slices.DeleteFunc(slices.Clone(processes), func(p *process) bool { return !p.Measures })
+	for _, p := range processes {
+		_, _ = fmt.Fprintln(p.stdin, d.Nanoseconds()) // if the child is gone, read says why
+	}
+	for _, p := range processes {
+		err = errors.Join(err, p.read(sample, d))
+	}
+	return err
 }

@@ -26,7 +26,7 @@ func splitList(list string) (items []string) {
 func (o options) selectWorkloads() ([]workload.Workload, error) {
 	all, patterns := workload.Catalog(), splitList(o.workloads)
 	if o.soakFor > 0 {
-		all, patterns = []workload.Workload{{Name: "soak", Params: workload.Params{Kind: workload.Soak, Conns: 1000}}}, []string{"soak"}
+		all, patterns = []workload.Workload{{Name: "soak", Params: workload.Params{Kind: workload.Soak, Conns: 1000, Rate: 5000, AllCores: true}}}, []string{"soak"}
 	}
 	var selected []workload.Workload
 	for _, pattern := range patterns {
@@ -103,7 +103,7 @@ func (h *harness) prepare(ctx context.Context, c contestant.Contestant, kind wor
 	if h.Prepare == nil {
 		return nil
 	}
-	return h.Prepare(ctx, c.Name, kind, h.dir)
+	return h.Prepare(ctx, c.Name, kind, h.Dir)
 }
 
 // versions has a note on each contestant that go.mod does not pin.

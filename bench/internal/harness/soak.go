@@ -66,8 +66,9 @@ func (h *harness) soakOne(ctx context.Context, c contestant.Contestant, job work
 	if err != nil {
 		return err
 	}
-	say(out, "  %.0f sessions, %.0f reset, %.0f with slow readers; %.0f MiB checked\n  descriptors: %d at the start, %d at the end\n",
-		totals[client.SoakSessions], totals[client.SoakResets], totals[client.SoakSlow], totals[client.SoakBytes]/metric.MiB, before, after)
+	say(out, "  %.0f sessions, %.0f under TLS, %.0f reset, %.0f with slow readers\n  %.0f broadcasts received, %.0f MiB checked\n  descriptors: %d at the start, %d at the end\n",
+		totals[client.SoakSessions], totals[client.SoakSecure], totals[client.SoakResets], totals[client.SoakSlow],
+		totals[client.SoakBroadcasts], totals[client.SoakBytes]/metric.MiB, before, after)
 	return judgeSoak(before, after, resident)
 }
 

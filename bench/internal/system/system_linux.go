@@ -17,6 +17,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Controls reports whether processes can be pinned and suspended here, and whether
+// the load generator can run.
+const Controls = true
+
+// AllowedCPUs returns the cores that this process may use.
 func AllowedCPUs() ([]int, error) {
 	var set unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &set); err != nil {
@@ -60,8 +65,10 @@ func PollableStdin() (*os.File, error) {
 	return os.NewFile(uintptr(unix.Stdin), "stdin"), nil
 }
 
+// Suspend stops a process until Resume.
 func Suspend(p *os.Process) error { return p.Signal(unix.SIGSTOP) }
 
+// Resume lets it run again.
 func Resume(p *os.Process) error { return p.Signal(unix.SIGCONT) }
 
 // CPUTime returns what all threads of a process have used, or zero if it is gone.
@@ -98,6 +105,7 @@ func ResidentBytes(pid int) (int, error) {
 	return kibibytes << 10, err
 }
 
+// Descriptors counts those that a process has open.
 func Descriptors(pid int) (int, error) {
 	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 	return len(entries), err

@@ -13,7 +13,7 @@ import (
 type Endpoint struct {
 	// Addr is "network://address", or empty if the contestant needs no client.
 	Addr     string
-	SideAddr string // the standard library's server in BesideNet
+	SideAddr string // the standard library's server in BesideNet, and TLS in Soak
 	PID      int    // the process that serves; by default the child itself
 	Measures bool   // it gives samples of its own
 }

@@ -81,7 +81,8 @@ type Target struct {
 }
 
 const (
-	maxBurst = 64 << 20
+	// MaxBurst bounds what a connection sends at once.
+	MaxBurst = 64 << 20
 	// MaxDatagram is the load generator's receive buffer.
 	MaxDatagram = 4096
 	// Limits of the kernel on datagrams that travel as one.
@@ -106,8 +107,8 @@ func (p Params) WithDefaults() Params {
 // Validate refuses settings that the workload's kind cannot honour.
 func (p Params) Validate() error {
 	switch k := p.Kind; {
-	case p.Size > maxBurst/max(p.Depth, 1):
-		return fmt.Errorf("size times depth is above %s", metric.FormatSize(maxBurst))
+	case p.Size > MaxBurst/max(p.Depth, 1):
+		return fmt.Errorf("size times depth is above %s", metric.FormatSize(MaxBurst))
 	case k == Framed && p.Size < wire.FrameHeader:
 		return fmt.Errorf("a frame has at least %d bytes", wire.FrameHeader)
 	case k == WSBroadcast && p.Size < 2:
