@@ -65,11 +65,11 @@ func (c *Conn) SendFileNow(file *os.File, offset, length int64) (total int64, er
 		if !c.hasSocketToItself() {
 			return total, errors.ErrUnsupported
 		}
-		c.lent = true
+		c.needExtras().lent = true
 		c.mu.Unlock()
 		n, errno := network.SendFile(c.fd, kept, offset+total, int(min(length-total, 1<<30)))
 		c.mu.Lock()
-		if c.lent = false; c.status().write != writeOpen {
+		if c.needExtras().lent = false; c.status().write != writeOpen {
 			c.touch()
 		}
 		if n == 0 && errno != syscall.EAGAIN && errno != syscall.EPIPE && errno != syscall.ECONNRESET && errno != syscall.ETIMEDOUT {
@@ -112,14 +112,25 @@ func (c *Conn) sentNow(call string, n int, errno syscall.Errno) (err error) {
 // awaitEmpty makes the connection unwritable until nothing is queued, and the socket has room.
 // The caller holds c.mu, and calls touch.
 func (c *Conn) awaitEmpty() {
-	c.awaitsEmpty = true
+	c.needExtras().awaitsEmpty = true
 	c.setWritable(false)
+}
+
+// awaitsEmpty and isLent are for a caller that holds c.mu.
+func (c *Conn) awaitsEmpty() bool {
+	x := c.extras.Load()
+	return x != nil && x.awaitsEmpty
+}
+
+func (c *Conn) isLent() bool {
+	x := c.extras.Load()
+	return x != nil && x.lent
 }
 
 // watchRoom starts or ends the wait for room of a connection that has nothing queued.
 func (c *Conn) watchRoom() {
 	c.mu.Lock()
-	waits := c.awaitsEmpty && c.hasSocketToItself()
+	waits := c.awaitsEmpty() && c.hasSocketToItself()
 	c.mu.Unlock()
 	switch open := c.status().write == writeOpen; {
 	case waits && open && c.maySend():
@@ -132,7 +143,7 @@ func (c *Conn) watchRoom() {
 // roomCame ends that wait.
 func (c *Conn) roomCame() {
 	c.mu.Lock()
-	waited := c.awaitsEmpty && c.hasSocketToItself()
+	waited := c.awaitsEmpty() && c.hasSocketToItself()
 	c.noteRoom()
 	c.mu.Unlock()
 	if waited {

@@ -114,7 +114,7 @@ func (c *Conn) tearDown() {
 		b.Cancel(backend.Writable, c.socket())
 		return
 	}
-	if c.mu.Lock(); c.lent {
+	if c.mu.Lock(); c.isLent() {
 		c.mu.Unlock()
 		return
 	}

@@ -39,8 +39,6 @@ type Conn struct {
 	keepsReading bool // while it is not writable
 	loopSending  bool // the front of the output is in a send, or waits for room
 	refused      bool // the socket has been full since the output was last empty
-	awaitsEmpty  bool // it is not writable until all output has gone; see SendNow
-	lent         bool // another goroutine is using the socket
 	evictable    bool // which of the budget's accounts has the charge
 
 	// The loop's.
@@ -95,6 +93,8 @@ type extras struct {
 	// Guarded by Conn.mu. The loop sets the first two, and may read them without it.
 	layer        layer
 	handlerUnits int32 // see Charge
+	awaitsEmpty  bool  // it is not writable until all output has gone; see SendNow
+	lent         bool  // another goroutine is using the socket
 	ctx          context.Context
 	cancel       context.CancelCauseFunc
 	room         chan struct{} // closed when waiting writers should look again

@@ -155,10 +155,13 @@ func (c *Conn) consume(n int) {
 
 // noteRoom records that output has fallen to the low watermark. The caller holds c.mu.
 func (c *Conn) noteRoom() {
-	if c.awaitsEmpty && c.out.Len()+c.layerOutput() > 0 {
-		return
+	if c.awaitsEmpty() {
+		if c.out.Len()+c.layerOutput() > 0 {
+			return
+		}
+		c.needExtras().awaitsEmpty = false
 	}
-	if c.awaitsEmpty = false; c.status().pressure != pressureNone && c.out.Len() <= int64(c.home.options.LowWatermark) {
+	if c.status().pressure != pressureNone && c.out.Len() <= int64(c.home.options.LowWatermark) {
 		c.setWritable(true)
 		c.touch()
 	}

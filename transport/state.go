@@ -197,7 +197,7 @@ func (c *Conn) setWritable(writable bool) {
 	switch {
 	case writable:
 		s.pressure, change = pressureNone, -onePause
-	case c.keepsReading || c.awaitsEmpty:
+	case c.keepsReading || c.awaitsEmpty():
 		s.pressure = pressureOnWrites
 	default:
 		s.pressure = pressureOnInput
