@@ -44,7 +44,8 @@ const (
 	// Lent sockets, whose owners do the reading.
 	Readable
 	// Writable completes once, when a write would not block or would fail, and
-	// not because the peer has sent FIN. It ends the wait behind a full socket.
+	// not because the peer has sent FIN. It ends a connect, and the wait behind a full
+	// socket.
 	Writable
 	// Send is queued by [Backend.Send] and completes in [Backend.Flush].
 	Send

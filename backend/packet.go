@@ -45,6 +45,13 @@ type PacketSocket interface {
 	Close()
 }
 
+// A Recycler is a [PacketSocket] that shares its receive buffers with other sockets.
+type Recycler interface {
+	// Recycle says that what Receive returned is no longer needed. The goroutine that
+	// calls Receive calls it, and it does not wait.
+	Recycle()
+}
+
 // A Datagram is one message, in or out. Its IPv4 addresses are not mapped to IPv6.
 type Datagram struct {
 	Data []byte

@@ -65,10 +65,10 @@ func (o *packetOwner) Complete(event *backend.Event) {
 
 func (o *packetOwner) receive() {
 	var errno syscall.Errno
-	switch o.received, errno = o.socket.Receive(); errno {
-	case 0:
-		o.deliver(datagramsPerTurn)
-	case syscall.EAGAIN, syscall.EINTR:
+	o.received, errno = o.socket.Receive()
+	o.deliver(datagramsPerTurn)
+	switch errno {
+	case 0, syscall.EAGAIN, syscall.EINTR:
 	case syscall.ENOMEM, syscall.ENOBUFS:
 		o.waits.backOff()
 	default:
@@ -86,6 +86,12 @@ func (o *packetOwner) deliver(limit int) {
 		_ = loopio.Of(o.loop).Guard(o.handler, func() { o.handler.OnPacket((*PacketConn)(o), d.Data, d.Peer) })
 		o.current = nil
 		poison(d.Data)
+	}
+	if len(o.received) == 0 {
+		o.received = nil
+		if recycler, ok := o.socket.(backend.Recycler); ok {
+			recycler.Recycle()
+		}
 	}
 }
 

@@ -135,6 +135,8 @@ func (s *packetSocket) Receive() ([]backend.Datagram, syscall.Errno) {
 	return received, errno
 }
 
+func (s *packetSocket) Recycle() { s.reader.Free() }
+
 func (s *packetSocket) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
 	n, errno := s.writer.Send(datagrams)
 	if errno == unix.EAGAIN {

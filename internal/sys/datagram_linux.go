@@ -2,6 +2,7 @@ package sys
 
 import (
 	"net/netip"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -27,51 +28,64 @@ type message struct {
 	size   uint32
 }
 
-// A DatagramReader receives batches of datagrams, and splits those that the kernel has
-// joined. It is not goroutine-safe.
-type DatagramReader struct {
-	fd        int32
-	bound     netip.Addr
+// An inBatch is the room for one call. It is 2 MiB, of which only what datagrams reach is
+// ever touched, and is shared by all the sockets that are not being read.
+type inBatch struct {
 	buffers   []byte
+	controls  []byte
 	messages  [messageBatch]message
 	parts     [messageBatch]unix.Iovec
 	addresses [messageBatch]rawAddress
-	controls  [messageBatch][receiveControlSize]byte
 	received  []backend.Datagram
+}
+
+var inBatches = sync.Pool{New: func() any {
+	b := &inBatch{buffers: make([]byte, messageBatch*bufferStride), controls: make([]byte, messageBatch*receiveControlSize)}
+	for i := range b.messages {
+		b.parts[i] = iovec(b.buffers[i*bufferStride:][:bufferStride])
+		h := &b.messages[i].header
+		*h = unix.Msghdr{Name: (*byte)(unsafe.Pointer(&b.addresses[i])), Namelen: unix.SizeofSockaddrInet6, Iov: &b.parts[i], Iovlen: 1, Control: &b.controls[i*receiveControlSize]}
+		h.SetControllen(receiveControlSize)
+	}
+	return b
+}}
+
+// A DatagramReader receives batches of datagrams, and splits those that the kernel has
+// joined. It is not goroutine-safe.
+type DatagramReader struct {
+	fd    int32
+	bound netip.Addr
+	*inBatch
 }
 
 // NewDatagramReader reads a UDP socket that is bound to the given address.
 func NewDatagramReader(fd int32, bound netip.Addr) (*DatagramReader, error) {
-	buffers, err := Map(messageBatch * bufferStride)
-	if err != nil {
-		return nil, err
-	}
-	r := &DatagramReader{fd: fd, bound: bound, buffers: buffers}
-	for i := range r.messages {
-		r.parts[i] = iovec(buffers[i*bufferStride:][:bufferStride])
-		h := &r.messages[i].header
-		*h = unix.Msghdr{Name: (*byte)(unsafe.Pointer(&r.addresses[i])), Namelen: unix.SizeofSockaddrInet6, Iov: &r.parts[i], Iovlen: 1, Control: &r.controls[i][0]}
-		h.SetControllen(receiveControlSize)
-	}
-	return r, nil
+	return &DatagramReader{fd: fd, bound: bound}, nil
 }
 
-// Free releases the buffers.
+// Free gives up the datagrams that Receive returned. The reader can still be used.
 func (r *DatagramReader) Free() {
-	_ = Unmap(r.buffers) // unmapping its own mapping cannot fail
+	if r.inBatch != nil {
+		inBatches.Put(r.inBatch)
+		r.inBatch = nil
+	}
 }
 
-// Receive returns the waiting datagrams, valid until the next call.
+// Receive returns the waiting datagrams, valid until the next call or Free.
 func (r *DatagramReader) Receive() ([]backend.Datagram, syscall.Errno) {
 	if errno := Fault(CallReceiveDatagrams); errno != 0 {
 		return nil, errno
+	}
+	if r.inBatch == nil {
+		r.inBatch = inBatches.Get().(*inBatch)
 	}
 	n, errno := result(unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(r.fd), uintptr(unsafe.Pointer(&r.messages)), messageBatch, unix.MSG_DONTWAIT, 0, 0))
 	r.received = r.received[:0]
 	for i := range n {
 		m := &r.messages[i]
 		d := backend.Datagram{Peer: r.addresses[i].get(r.fd), Destination: r.bound}
-		segment := parseControl(r.fd, r.controls[i][:m.header.Controllen], &d)
+		segment := parseControl(r.fd, r.controls[i*receiveControlSize:][:m.header.Controllen], &d)
+		m.header.Namelen = unix.SizeofSockaddrInet6
 		m.header.SetControllen(receiveControlSize)
 		data := r.buffers[i*bufferStride:][:m.size:m.size]
 		for ; segment > 0 && len(data) > segment; data = data[segment:] {

@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -31,13 +32,19 @@ type DatagramWriter struct {
 	canSegment     bool
 	refusedSize    int // runs of this size or more are sent singly
 	refusedForNext int // calls
+	*outBatch          // during a call
+}
 
+// An outBatch is the arguments of one call.
+type outBatch struct {
 	messages  [messageBatch]message
 	counts    [messageBatch]int // of datagrams in each message
 	addresses [messageBatch]rawAddress
 	controls  [messageBatch][sendControlSize]byte
 	parts     [maxDatagrams]unix.Iovec
 }
+
+var outBatches = sync.Pool{New: func() any { return new(outBatch) }}
 
 // NewDatagramWriter writes to a UDP socket.
 func NewDatagramWriter(fd int32, ipv6, connected bool) *DatagramWriter {
@@ -51,6 +58,11 @@ func (w *DatagramWriter) Send(datagrams []backend.Datagram) (int, syscall.Errno)
 	if errno := Fault(CallSendDatagrams); errno != 0 {
 		return 0, errno
 	}
+	w.outBatch = outBatches.Get().(*outBatch)
+	defer func() {
+		outBatches.Put(w.outBatch)
+		w.outBatch = nil
+	}()
 	datagrams = datagrams[:min(len(datagrams), maxDatagrams)]
 	w.refusedForNext = max(w.refusedForNext-1, 0)
 	n, errno := w.send(datagrams)
