@@ -25,18 +25,18 @@ func mockResolver(hosts ...netip.AddrPort) *net.Resolver {
 	}}
 }
 
-// dnsAnswer has an A record for each host, if the query asks for that type.
+// dnsAnswer has a record for each host of the family that the query asks for.
 func dnsAnswer(query []byte, hosts []netip.AddrPort) []byte {
 	const headerSize, typeA, classInternet, pointer = 12, 1, 1, 0xc0
 	nameEnd := headerSize + bytes.IndexByte(query[headerSize:], 0) + 1
-	if binary.BigEndian.Uint16(query[nameEnd:]) != typeA {
-		hosts = nil
-	}
+	kind := query[nameEnd+1]
+	hosts = slices.DeleteFunc(slices.Clone(hosts), func(host netip.AddrPort) bool { return host.Addr().Is4() != (kind == typeA) })
 	header := []byte{query[0], query[1], 0x85, 0x80, 0, 1, 0, byte(len(hosts)), 0, 0, 0, 0}
 	answer := slices.Concat(header, query[headerSize:nameEnd+4])
 	for _, host := range hosts {
-		answer = append(answer, pointer, headerSize, 0, typeA, 0, classInternet, 0, 0, 0, 0, 0, 4)
-		answer = append(answer, host.Addr().AsSlice()...)
+		ip := host.Addr().AsSlice()
+		answer = append(answer, pointer, headerSize, 0, kind, 0, classInternet, 0, 0, 0, 0, 0, byte(len(ip)))
+		answer = append(answer, ip...)
 	}
 	return answer
 }

@@ -24,7 +24,9 @@ func Run(t *testing.T, factory backend.Factory) {
 	runRules(t, factory, slices.Concat(udpServiceRules, offloadRules, watchRules, socketOptionRules))
 	runRules(t, factory, slices.Concat(lifecycleRules, inputRules, writeRules, closeRules,
 		pressureRules, timeoutRules, shutdownRules, addressRules, listenRules,
-		dialRules, packetRules, loadRules, faultRules, modelRules))
+		dialRules, packetRules, loadRules, faultRules, modelRules,
+		honestPeerRules, lingerRules, outliveRules, memoryRules, handshakeRules,
+		lookRules, drainRules, fairnessRules, asNetRules))
 }
 
 // RunCrowded checks only the rules that keep many operations under way at once,
