@@ -30,6 +30,8 @@ type Budget struct {
 	shared buffer.Ledger
 	// In units: what evictable connections hold, and output that has yet to meet the socket.
 	stuck, flowing atomic.Int64
+	// The shared bytes that wait behind a full socket, once for each connection.
+	refusedShares atomic.Int64
 
 	mu       sync.Mutex
 	ranking  []ranked // the largest last
@@ -57,8 +59,8 @@ func (b *Budget) Used() int64 {
 // exceeded spares backlogs that are not the larger part of the limit, since a burst of
 // writes that the kernel is about to take is no reason to close anyone.
 func (b *Budget) exceeded() bool {
-	stuck := b.stuck.Load()*chargeUnit + b.shared.Bytes()
-	return stuck > b.limit/2 && stuck+b.flowing.Load()*chargeUnit > b.limit
+	stuck := b.stuck.Load()*chargeUnit + min(b.shared.Bytes(), b.refusedShares.Load())
+	return stuck > b.limit/2 && b.Used() > b.limit
 }
 
 func (b *Budget) account(evictable bool) *atomic.Int64 {
@@ -100,7 +102,21 @@ func (c *Conn) charge() (grown bool) {
 	// Shared bytes are not in the total, so a stuck connection always has the budget checked.
 	grown = evictable || total > c.chargedUnits
 	c.setCharge(total, evictable)
+	if c.refused {
+		c.setRefusedShares(c.out.Shared())
+	} else {
+		c.setRefusedShares(0)
+	}
 	return grown
+}
+
+func (c *Conn) setRefusedShares(size int) {
+	if x := c.extras.Load(); x == nil && size == 0 || x != nil && x.refusedShares == size {
+		return
+	}
+	x := c.needExtras()
+	c.home.roster.budget.refusedShares.Add(int64(size - x.refusedShares))
+	x.refusedShares = size
 }
 
 func (c *Conn) setCharge(total int32, evictable bool) {
@@ -119,6 +135,7 @@ func (c *Conn) setCharge(total int32, evictable bool) {
 func (c *Conn) uncharge() {
 	if c.home.roster != nil {
 		c.setCharge(0, false)
+		c.setRefusedShares(0)
 		c.out.Disown()
 		(*c.layer().wire(c)).Disown()
 	}

@@ -91,15 +91,16 @@ type extras struct {
 	toldUnwritable bool
 
 	// Guarded by Conn.mu. The loop sets the first two, and may read them without it.
-	layer        layer
-	handlerUnits int32 // see Charge
-	awaitsEmpty  bool  // it is not writable until all output has gone; see SendNow
-	lent         bool  // another goroutine is using the socket
-	ctx          context.Context
-	cancel       context.CancelCauseFunc
-	room         chan struct{} // closed when waiting writers should look again
-	sources      []*Conn       // linked to this sink
-	groups       []*Group
+	layer         layer
+	handlerUnits  int32 // see Charge
+	refusedShares int   // its part of Budget.refusedShares
+	awaitsEmpty   bool  // it is not writable until all output has gone; see SendNow
+	lent          bool  // another goroutine is using the socket
+	ctx           context.Context
+	cancel        context.CancelCauseFunc
+	room          chan struct{} // closed when waiting writers should look again
+	sources       []*Conn       // linked to this sink
+	groups        []*Group
 }
 
 var lastID atomic.Uint64

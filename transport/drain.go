@@ -8,7 +8,7 @@ import (
 )
 
 // requestGrace is how long a shutdown waits for the request of a client that has only just
-// connected, or whose input is already waiting.
+// connected, or that has begun to send one.
 const requestGrace = time.Second
 
 // A drainStep says how far a graceful shutdown has come for one connection.
@@ -45,7 +45,7 @@ func (c *Conn) beginDrain() {
 	c.drain = drainDue
 	c.touch()
 	switch shard := c.home.shard; {
-	case c.home.origin != dialled && !c.Paused() && c.hasInput():
+	case c.home.origin != dialled && !c.Paused() && (c.kept.Len() > 0 || c.hasInput()):
 		c.exchange = exchangeNone
 		c.needClocks().graceEnd = c.home.loop.Now() + requestGrace
 	// The last arrival stands in for this one's, which would make every connection larger.

@@ -59,7 +59,7 @@ func (c *Conn) nextLook(k *clocks) time.Duration {
 		interval = min(interval, idle)
 	}
 	if c.lingers() { // the end should not be noticed long after it has come
-		interval = min(interval, max(k.lookedAt-k.lastProgress, lastWait))
+		interval = min(interval, max(k.lookedAt-k.lastProgress, lastWait), 2*lastWait)
 	}
 	if interval == never {
 		return never

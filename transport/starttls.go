@@ -79,7 +79,7 @@ func (c *Conn) TakeOverTLS(session *tls.Conn, plaintext []byte) (pipe net.Conn, 
 	if !session.ConnectionState().HandshakeComplete {
 		return nil, errors.New("transport: the TLS handshake has not finished")
 	}
-	t := c.addTLS()
+	t := c.addTLS(nil)
 	t.tls, t.readAhead = session, append([]byte(nil), plaintext...)
 	return (*tlsPipe)(t), nil
 }
@@ -96,8 +96,7 @@ func (c *Conn) checkPlain() error {
 
 // beginTLS needs a resolved role.
 func (c *Conn) beginTLS(role TLSRole, config *tls.Config, done func()) {
-	t := c.addTLS()
-	t.handshake = newHandshake(c, role, done)
+	t := c.addTLS(newHandshake(c, role, done))
 	if role == TLSServer {
 		t.tls = tls.Server((*tlsPipe)(t), config)
 		return

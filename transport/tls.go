@@ -51,8 +51,8 @@ const (
 
 // addTLS stops delivery at once. Kept input changes hands only in begin, since OnData may be
 // running and have more of it to return.
-func (c *Conn) addTLS() *tlsLayer {
-	t := &tlsLayer{conn: c}
+func (c *Conn) addTLS(h *handshake) *tlsLayer {
+	t := &tlsLayer{conn: c, handshake: h}
 	c.pauses.Or(upgradePause)
 	c.mu.Lock()
 	t.ciphertext, c.out = c.out, nil

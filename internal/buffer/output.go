@@ -43,6 +43,7 @@ type Output struct {
 	pieces    fifo.Queue[piece]
 	memory    int
 	blocks    int // their capacity
+	shared    int // the whole size of each slice in a ledger
 	fileBytes int64
 	parts     [][]byte
 	// lastSent outlives the trip through the pool. A first block that large lets the
@@ -69,6 +70,14 @@ func (o *Output) Held() int {
 		return 0
 	}
 	return o.blocks + max(o.pieces.Cap()-keptPieces, 0)*int(unsafe.Sizeof(piece{}))
+}
+
+// Shared returns the size of the slices that o has entered in a ledger.
+func (o *Output) Shared() int {
+	if o == nil {
+		return 0
+	}
+	return o.shared
 }
 
 // Len returns the number of unsent bytes.
@@ -138,13 +147,22 @@ func (o *Output) Share(p []byte, ledger *Ledger) {
 		return
 	}
 	o.pieces.Push(piece{data: p, share: ledger.enter(p)})
+	if ledger != nil {
+		o.shared += len(p)
+	}
 	o.memory += len(p)
 }
 
 // Disown takes the shared bytes out of their ledger now, rather than once they are gone.
 func (o *Output) Disown() {
 	for i := 0; o != nil && i < o.pieces.Len(); i++ {
-		p := o.pieces.At(i)
+		o.disown(o.pieces.At(i))
+	}
+}
+
+func (o *Output) disown(p *piece) {
+	if p.share != nil {
+		o.shared -= p.share.slice.size
 		p.share.leave()
 		p.share = nil
 	}
@@ -191,7 +209,7 @@ func (o *Output) Consume(n int64) *Output {
 			if len(p.data) > 0 {
 				return o
 			}
-			if p.share.leave(); p.block != nil {
+			if o.disown(p); p.block != nil {
 				o.blocks -= cap(p.block.Bytes)
 				p.block.Release()
 			}
