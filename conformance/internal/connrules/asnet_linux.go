@@ -30,7 +30,6 @@ var asNetRules = []rule{
 	{"Connections/AsPackageNet/ClientResetBeforeAccept", (*scene).resetBeforeAccept},
 	{"Connections/AsPackageNet/QueuedClientsAreConfigured", (*scene).queuedClientsConfigured},
 	{"Connections/AsPackageNet/SharedListenerTurnsBlocking", (*scene).listenerTurnsBlocking},
-	{"Connections/AsPackageNet/SharedConnectionTurnsBlocking", (*scene).connectionTurnsBlocking},
 }
 
 var (

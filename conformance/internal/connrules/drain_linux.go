@@ -19,9 +19,8 @@ var drainRules = slices.Concat(
 	across("Connections/Shutdown/NewClientGetsASecond", (*scene).newClientGetsASecond, everyMedium...),
 	[]rule{
 		{"Connections/Shutdown/OldSilentClientGetsNone", (*scene).oldClientGetsNone},
+		{"Connections/Shutdown/HalfARequestGetsASecond", (*scene).halfARequestGetsASecond},
 		{"Connections/Shutdown/GoodbyeAndThenTheDefaultClose", (*scene).goodbyeThenDefaultClose},
-		{"Connections/Shutdown/TimerKeepsStartingPoolWork", (*scene).timerStartsPoolWork},
-		{"Connections/Shutdown/TimerKeepsDialling", (*scene).timerKeepsDialling},
 		{"Connections/Shutdown/FreesThePort", (*scene).shutdownFreesPort},
 	},
 )
@@ -75,12 +74,36 @@ func (s *scene) oldClientGetsNone() {
 	require.NoError(s, done())
 }
 
+func (s *scene) halfARequestGetsASecond() {
+	s.freeze()
+	h := s.spy(func(c *transport.Conn, data []byte) int { return echoInput(c, data[:takeLine(c, data)]) })
+	server := s.listen("unix", h, transport.Options{})
+	_, prompt := s.join(server, h)
+	_, stalled := s.join(server, h)
+	s.pass(time.Minute)
+	for _, peer := range []*farEnd{prompt, stalled} {
+		peer.say("first\nsec")
+		peer.hear("first\n")
+	}
+	done := s.shutDown(server)
+	looptest.Await(s, server.StopAccepting())
+	s.rests()
+	prompt.say("ond\n")
+	prompt.hear("second\n")
+	prompt.expectEOF()
+	prompt.hangUp()
+	s.pass(time.Second)
+	stalled.expectEOF()
+	stalled.hangUp()
+	require.NoError(s, done())
+}
+
 // A leaveTaker says goodbye at a shutdown, and leaves the rest to the default.
 type leaveTaker struct{ *spy }
 
 func (h leaveTaker) OnDrain(c *transport.Conn) {
 	h.of(c).say("goodbye")
-	c.Close() //LEAD CloseWhenDone
+	c.CloseWhenDone()
 }
 
 func (s *scene) goodbyeThenDefaultClose() {

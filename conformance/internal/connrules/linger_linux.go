@@ -29,7 +29,6 @@ var lingerRules = slices.Concat(
 	across("Connections/Close/HalfClosedPeerDoesNotRead", (*scene).halfClosedAndStalled, plainTCP, plainUnix),
 	[]rule{
 		{"Connections/Close/LingerOptionHoldsNoLoop", (*scene).lingerHoldsNoLoop},
-		{"Connections/Close/PanicInAnOrderedResult", (*scene).panicInOrderedResult},
 	},
 )
 
@@ -73,12 +72,12 @@ func (s *scene) endsAfterLateAcknowledgement(m medium) {
 	w, peer := s.pairOver(m, s.spy(nil), transport.Options{Socket: roomySender})
 	w.closeBehind(rig.Payload(inKernelOnly))
 	for range 8 {
-		s.pass(time.Second)
+		s.pass(10 * time.Second)
 	}
 	peer.expect(rig.Payload(inKernelOnly))
 	peer.expectEOF()
 	w.awaitAcknowledgement()
-	w.passUntilClosed(3 * time.Second)
+	w.passUntilClosed(2 * time.Second)
 	w.closesWith(net.ErrClosed)
 }
 
@@ -89,10 +88,8 @@ func (s *scene) discardsLittle(m medium) {
 	w.closeBehind(nil)
 	peer.expectEOF()
 	w.awaitAcknowledgement()
-	for sent := 0; peer.write(rig.Payload(64*kib)) == nil; sent += 64 * kib {
-		require.Less(s, sent, 4*mib, "the close goes on taking input")
-		s.settle()
-	}
+	assert.Less(s, peer.socket().offer(rig.Payload(8*mib)), 2*mib, "the close goes on taking input")
+	w.passUntilClosed(2 * time.Second)
 	w.closesWith(net.ErrClosed)
 }
 

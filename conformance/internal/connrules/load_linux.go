@@ -53,22 +53,23 @@ func (s *scene) broadcastLevelsOff() {
 	config.Socket.SendBuffer = 1 // the least that the kernel allows
 	server := s.listenOn(s.loop(), s.address("unix"), h, config)
 	conns, peers := s.crowd(server, h, clients)
-	message := rig.Payload(kib)
+	message, last := rig.Payload(kib), len(conns)-1
 	for server.Stats().Conns > len(conns)/2 {
 		s.on(func() {
 			for _, w := range conns {
 				_ = w.WriteShared(message) // the causes are read below
 			}
 		})
+		peers[last].expect(message) // by when every socket has been offered it
+		s.settle()
 		require.LessOrEqual(s, server.Stats().Buffered, budget)
-		peers[0].expect(message)
 	}
 	for _, w := range conns {
 		if w.Closed() {
 			w.closesWith(transport.ErrMemoryBudget)
 		}
 	}
-	conns[0].staysOpen()
+	conns[last].staysOpen()
 }
 
 // manyConnections has all of them become ready while the loop is held, which

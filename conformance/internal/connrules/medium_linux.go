@@ -131,14 +131,15 @@ func (p *farEnd) socket() *farEnd {
 }
 
 // offer sends as much of data as the loop takes, and stops at a failure.
-func (p *farEnd) offer(data []byte) {
-	for refusals := 0; len(data) > 0 && refusals < 2; p.s.settle() {
-		if n, _ := p.withoutWaiting(syscall.Write, data); n > 0 {
-			data, refusals = data[n:], 0
+func (p *farEnd) offer(data []byte) (sent int) {
+	for refusals := 0; sent < len(data) && refusals < 2; p.s.settle() {
+		if n, _ := p.withoutWaiting(syscall.Write, data[sent:]); n > 0 {
+			sent, refusals = sent+n, 0
 		} else {
 			refusals++
 		}
 	}
+	return sent
 }
 
 // inKernel returns the output that the kernel holds for the peer, or zero once closed.

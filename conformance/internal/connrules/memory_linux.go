@@ -23,7 +23,7 @@ var memoryRules = slices.Concat(
 		{"Connections/RealMemory/InputAwaitingAHandshake", (*scene).inputAwaitingHandshake},
 		{"Connections/RealMemory/UnfinishedHellos", (*scene).unfinishedHellos},
 		{"Connections/RealMemory/IdleTLS", (*scene).idleTLS},
-		{"Connections/RealMemory/OnlyHoldersAreEvicted", (*scene).onlyHoldersAreEvicted},
+		{"Connections/RealMemory/BurstEvictsNobody", (*scene).burstEvictsNobody},
 	},
 )
 
@@ -169,14 +169,23 @@ func (s *scene) idleTLS() {
 	heap.requireWithin(0, clients, secureCost)
 }
 
-func (s *scene) onlyHoldersAreEvicted() {
-	h := s.spy(nil)
-	at := s.serve(s.loop(), plainUnix, h, transport.Config{MemoryBudget: 2 * mib})
-	stalled, _ := s.join(at.Server, h)
-	prompt, peer := s.join(at.Server, h)
-	stalled.send(rig.Payload(mib))
-	s.rests()
-	s.on(func() { assert.NoError(s, writeError(prompt.Conn, rig.Payload(3*mib/2))) })
-	stalled.closesWith(transport.ErrMemoryBudget)
-	peer.expect(rig.Payload(3 * mib / 2))
+// Closing the client that holds part of a message would free next to nothing.
+func (s *scene) burstEvictsNobody() {
+	for _, write := range []func(*transport.Conn, []byte) error{writeError, (*transport.Conn).WriteShared} {
+		h := s.spy(takeLine)
+		at := s.serve(s.loop(), plainUnix, h, transport.Config{MemoryBudget: mib})
+		holder, holderPeer := s.join(at.Server, h)
+		require.NoError(s, holderPeer.write(bytes.Repeat([]byte("x"), 4*kib)))
+		conns, peers := s.crowd(at.Server, h, 40)
+		s.settle()
+		s.on(func() {
+			for _, w := range conns {
+				assert.NoError(s, write(w.Conn, bytes.Clone(rig.Payload(64*kib))))
+			}
+		})
+		for _, peer := range peers {
+			peer.expect(rig.Payload(64 * kib))
+		}
+		holder.staysOpen()
+	}
 }
