@@ -154,6 +154,14 @@ func (c *Conn) removeGroup(g *Group) {
 	}
 }
 
+// CatchUp serves the calls on c's groups that its loop has not got to yet. A close does so by
+// itself; this is for a protocol that sends a last message first. It is not goroutine-safe: call
+// it on the loop.
+func (c *Conn) CatchUp() {
+	c.mustBeOnLoop("CatchUp")
+	c.takeBroadcasts()
+}
+
 // takeBroadcasts has the loop serve what other goroutines have sent to c's groups, so that a
 // goodbye is not overtaken by the close that follows it.
 func (c *Conn) takeBroadcasts() {

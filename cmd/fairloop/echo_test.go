@@ -4,7 +4,9 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -22,16 +24,16 @@ func TestUDPIsServedOnEveryLoopAndByOneServer(t *testing.T) {
 			t.Run(fmt.Sprint(loops), func(t *testing.T) {
 				looptest.CheckLeaks(t)
 				group := looptest.StartGroup(t, loop.GroupConfig{Loops: loops, Config: loop.Config{Backend: kind}})
-				addr, _, err := (&serveFlags{addr: "udp4://127.0.0.1:0"}).listen(group)
+				echo, err := (&serveFlags{addr: "udp4://127.0.0.1:0"}).listen(group, slog.Default())
 				require.NoError(t, err)
 				looptest.Until(t, "each loop has one socket", func() bool {
 					return !slices.ContainsFunc(group.Loops(), func(l *loop.Loop) bool { return l.Stats().Sockets != 1 })
 				})
 				for range 32 { // the kernel picks a socket by the peer's port
-					requireEcho(t, dial(t, "udp", addr.String()))
+					requireEcho(t, dial(t, "udp", strings.TrimPrefix(echo.url, "udp://")))
 				}
 
-				_, _, err = (&serveFlags{addr: "udp://" + addr.String()}).listen(group)
+				_, err = (&serveFlags{addr: echo.url}).listen(group, slog.Default())
 				assert.ErrorIs(t, err, syscall.EADDRINUSE)
 			})
 		}

@@ -14,9 +14,10 @@ import (
 
 // serveMetrics serves /metrics until stop is called. It does so on package net, so
 // that a stuck loop can still be seen.
-func serveMetrics(listener net.Listener, collector prometheus.Collector, logger *slog.Logger) (stop func()) {
+func serveMetrics(listener net.Listener, logger *slog.Logger, own ...prometheus.Collector) (stop func()) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(own...)
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}

@@ -36,7 +36,7 @@ type serveFlags struct {
 func (f *serveFlags) parse(args []string, stdout io.Writer) error {
 	flags := flag.NewFlagSet("serve", flag.ContinueOnError)
 	flags.TextVar(&f.kind, "backend", backend.Auto, "`name` of the backend: auto, uring, epoll or portable")
-	flags.StringVar(&f.addr, "addr", "tcp://127.0.0.1:7000", "`address` to listen on: tcp://HOST:PORT, udp://HOST:PORT or unix://PATH")
+	flags.StringVar(&f.addr, "addr", "tcp://127.0.0.1:7000", "`address` to listen on: tcp://, udp://, ws:// or wss://HOST:PORT, or unix://PATH")
 	flags.IntVar(&f.loops, "loops", runtime.GOMAXPROCS(0), "`number` of event loops")
 	flags.IntVar(&f.ioRatio, "io-ratio", loop.DefaultIORatio, "`percent` of busy time that goes to I/O, 1 to 100")
 	flags.DurationVar(&f.taskLoad, "task-load", 0, "keep 1,024 tasks of this length, such as 50us, queued on every loop")
@@ -76,6 +76,10 @@ func (f *serveFlags) check() error {
 		return errors.New("-tls-cert and -idle-timeout do not apply to udp://")
 	case f.isUDP() && f.proxy != nil:
 		return errors.New("-proxy-protocol does not apply to udp://")
+	case f.scheme() == "wss" && f.certFile == "":
+		return errors.New("wss:// needs -tls-cert and -tls-key")
+	case f.scheme() == "ws" && f.certFile != "":
+		return errors.New("-tls-cert needs wss://, not ws://")
 	default:
 		return nil
 	}
@@ -91,6 +95,8 @@ func (f *serveFlags) scheme() string {
 
 func (f *serveFlags) isUDP() bool { return strings.HasPrefix(f.scheme(), "udp") }
 
+func (f *serveFlags) isWebSocket() bool { return f.scheme() == "ws" || f.scheme() == "wss" }
+
 func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
 	var f serveFlags
 	if err := f.parse(args, stdout); err != nil {
@@ -103,19 +109,20 @@ func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err
 	}
 	defer func() { err = errors.Join(err, drain(group, f.drain, logger)) }()
 
-	addr, servers, err := f.listen(group)
+	echo, err := f.listen(group, logger)
 	if errors.Is(err, transport.ErrBadAddress) {
 		return usageError{err}
 	} else if err != nil {
 		return err
 	}
+	defer echo.stop()
 	var metricsLine string
 	if f.metrics != "" {
 		listener, err := net.Listen("tcp", f.metrics)
 		if err != nil {
 			return fmt.Errorf("-metrics: %w", err)
 		}
-		defer serveMetrics(listener, metrics.NewCollector(group, servers...), logger)()
+		defer serveMetrics(listener, logger, append(echo.collectors, metrics.NewCollector(group))...)()
 		metricsLine = fmt.Sprintf("metrics on http://%v/metrics\n", listener.Addr())
 	}
 	if f.taskLoad > 0 {
@@ -127,7 +134,7 @@ func runServe(ctx context.Context, args []string, stdout, stderr io.Writer) (err
 	if reason := first.FallbackReason(); reason != nil {
 		logger.Info("falling back to epoll", "reason", reason)
 	}
-	fmt.Fprintf(stdout, "listening on %s://%v backend=%v loops=%d\n%s", addr.Network(), addr, first.Backend(), f.loops, metricsLine)
+	fmt.Fprintf(stdout, "listening on %s backend=%v loops=%d\n%s", echo.url, first.Backend(), f.loops, metricsLine)
 	<-ctx.Done()
 	return nil
 }

@@ -1,0 +1,118 @@
+package websocket
+
+import (
+	"net"
+	"sync"
+
+	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
+)
+
+// A Prepared is a message for many connections. It is framed once, and compressed
+// once for each size of window in use, and the connections share those bytes.
+type Prepared struct {
+	kind           Kind
+	frame, message []byte // the message is the end of the frame
+	deflated       [maxWindowBits - minWindowBits + 1]struct {
+		once  sync.Once
+		frame []byte // nil if it is no shorter
+	}
+}
+
+// Prepare copies a message for [Conn.SendPrepared].
+func Prepare(kind Kind, message []byte) (*Prepared, error) {
+	if err := checkMessage(kind, message); err != nil {
+		return nil, err
+	}
+	frame := newFrame(byte(kind), message)
+	return &Prepared{kind: kind, frame: frame, message: frame[len(frame)-len(message):]}, nil
+}
+
+func newFrame(first byte, payload []byte) []byte {
+	return append(appendHeader(make([]byte, 0, maxHeader+len(payload)), first, len(payload)), payload...)
+}
+
+func (p *Prepared) frameFor(agreed agreement) (frame []byte, compressed bool) {
+	if !agreed.compresses() || len(p.message) < deflateAloneFrom {
+		return p.frame, false
+	}
+	variant := &p.deflated[agreed.windowBits-minWindowBits]
+	variant.once.Do(func() {
+		block := deflate(p.message, agreed.windowBits, nil)
+		defer block.Release()
+		if len(block.Bytes) < len(p.message) {
+			variant.frame = newFrame(byte(p.kind)|compressedBit, block.Bytes)
+		}
+	})
+	if variant.frame == nil {
+		return p.frame, false
+	}
+	return variant.frame, true
+}
+
+// SendPrepared is Send without the copy. A client still makes one, since it must
+// mask. It is goroutine-safe.
+func (c *Conn) SendPrepared(p *Prepared) error {
+	onLoop := c.home.loop.InLoop()
+	if c.home.isClient() {
+		return c.countSent(c.send(p.kind, p.message, onLoop))
+	}
+	frame, compressed := p.frameFor(c.agreed)
+	entersHistory := compressed && c.agreed.sendsStream
+	if !onLoop || entersHistory {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+	}
+	if c.refusesSends(onLoop) {
+		return net.ErrClosed
+	}
+	if entersHistory {
+		c.extras.sent.add(p.message, sentHistory)
+	}
+	return c.countSent(c.raw.WriteShared(frame))
+}
+
+// A Group is a set of connections, on any loops, such as a chat room. One that closes
+// leaves before its OnClose. The zero value is empty, and no method waits.
+//
+// Calls take effect in one order, which every member sees. A loop serves its own members
+// within the call. Other loops follow soon: ahead of a later Close, but not always of a
+// later Send.
+type Group struct{ members transport.Group }
+
+// Join adds c, and reports whether it did: c may be a member already, or closed. It is
+// goroutine-safe.
+func (g *Group) Join(c *Conn) bool { return g.members.Join(c.raw) }
+
+// Leave removes c, and reports whether it was a member. It is goroutine-safe.
+func (g *Group) Leave(c *Conn) bool { return g.members.Leave(c.raw) }
+
+// Len returns the number of members. It is goroutine-safe.
+func (g *Group) Len() int { return g.members.Len() }
+
+// Each calls fn with every member, on that member's loop, in order with broadcasts. Use
+// it to skip the sender, or members that are not writable. It returns
+// transport.ErrBackpressure only while a loop is far behind, and is goroutine-safe.
+func (g *Group) Each(fn func(*Conn)) error {
+	if fn == nil {
+		return loop.ErrNilTask
+	}
+	return g.members.Each(func(raw *transport.Conn) { fn(connOf(raw)) })
+}
+
+// Broadcast sends one message to every member, as a [Prepared]. A slow member holds up
+// nobody: its backlog grows until one of its limits closes it.
+//
+// It returns transport.ErrBackpressure, and sends to none, while a loop is 64 MiB
+// behind. It is goroutine-safe.
+func (g *Group) Broadcast(kind Kind, message []byte) error {
+	p, err := Prepare(kind, message)
+	if err != nil {
+		return err
+	}
+	return g.members.EachHolding(len(p.frame), func(raw *transport.Conn) {
+		_ = connOf(raw).SendPrepared(p) // it fails only for a member that is closing
+	})
+}
+
+func connOf(raw *transport.Conn) *Conn { return (*Conn)(raw.Handler().(*wire)) }
