@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 
@@ -23,8 +24,7 @@ func (Network) Connect(to netip.AddrPort, options backend.Options) (int32, error
 		return -1, os.NewSyscallError("socket", err)
 	}
 	if err = configure(int32(fd), true, options); err == nil {
-		switch err = unix.Connect(fd, address); err { //nolint:errorlint // x/sys returns bare errnos
-		case nil, unix.EINPROGRESS, unix.EINTR:
+		if err = unix.Connect(fd, address); err == nil || errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EINTR) {
 			return int32(fd), nil
 		}
 		err = os.NewSyscallError("connect", err)

@@ -43,6 +43,7 @@ func (Network) Listen(network, address string, options backend.Options) (backend
 
 // Serve implements [backend.Network].
 func (Network) Serve(opened net.Listener, options backend.Options) (backend.Listener, error) {
+	sys.ExpectAnyOption()
 	l, err := newListener(opened, options)
 	if err != nil {
 		return nil, err
@@ -115,6 +116,9 @@ func (l *listener) Drain() {
 
 func (l *listener) Addr() net.Addr { return l.addr }
 
-func (l *listener) Copy() (net.Listener, error) { return net.FileListener(l.file) }
+func (l *listener) Copy() (net.Listener, error) {
+	sys.ExpectAnyOption()
+	return net.FileListener(l.file)
+}
 
 func (l *listener) Close() error { return l.file.Close() }

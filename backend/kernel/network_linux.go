@@ -38,6 +38,7 @@ func (Network) Dial(ctx context.Context, network, address string, resolver *net.
 
 // Adopt implements [backend.Network].
 func (Network) Adopt(conn net.Conn, options backend.Options) (backend.Stream, error) {
+	sys.ExpectAnyOption()
 	stream, err := takeStream(conn)
 	if err != nil {
 		return stream, err
@@ -82,7 +83,7 @@ func configure(fd int32, tcp bool, options backend.Options) error {
 	if err := sys.Configure(fd, tcp, options); err != nil || options.Control == nil {
 		return err
 	}
-	return options.Control(uintptr(fd))
+	return Network{}.Control(fd, options.Control)
 }
 
 // SendNow implements [backend.Network].
@@ -100,7 +101,10 @@ func (Network) CloseWrite(fd int32) syscall.Errno { return sys.CloseWrite(fd) }
 func (Network) ResetOnClose(fd int32) { sys.ResetOnClose(fd) }
 
 // Control implements [backend.Network].
-func (Network) Control(fd int32, fn func(fd uintptr) error) error { return fn(uintptr(fd)) }
+func (Network) Control(fd int32, fn func(fd uintptr) error) error {
+	sys.ExpectAnyOption()
+	return fn(uintptr(fd))
+}
 
 // Close implements [backend.Network].
 func (Network) Close(fd int32) { sys.Close(fd) }

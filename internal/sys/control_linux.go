@@ -42,7 +42,7 @@ func appendSource(fd int32, control []byte, source netip.Addr) []byte {
 func parseControl(fd int32, control []byte, d *backend.Datagram) (segment int) {
 	for len(control) >= unix.SizeofCmsghdr {
 		header, _ := decode[unix.Cmsghdr](control)
-		if header.Len < unix.SizeofCmsghdr || uint64(header.Len) > uint64(len(control)) {
+		if header.Len < unix.SizeofCmsghdr || uint64(header.Len) > uint64(len(control)) { //nolint:unconvert // Len has 32 bits on some machines
 			break
 		}
 		data := control[unix.SizeofCmsghdr:header.Len]

@@ -3,6 +3,7 @@ package sys
 import (
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -19,6 +20,17 @@ func setOption(fd int32, level, name, value int) syscall.Errno {
 	v := int32(value)
 	_, _, errno := unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(name), uintptr(unsafe.Pointer(&v)), 4, 0)
 	return errno
+}
+
+// anyOption is set once a socket may have options that Configure did not give it. Until
+// then, no connection pays for the calls that look for them.
+var anyOption atomic.Bool
+
+// ExpectAnyOption says that other code has, or has had, its hands on a socket.
+func ExpectAnyOption() {
+	if !anyOption.Load() {
+		anyOption.Store(true)
+	}
 }
 
 // socketOption returns zero if the descriptor has no such option.
@@ -82,7 +94,7 @@ func Poll(fd int32, events int16) int16 {
 // MakesReports reports whether each send puts a timestamp on a socket's error queue.
 func MakesReports(fd int32) bool {
 	const onSend = unix.SOF_TIMESTAMPING_TX_HARDWARE | unix.SOF_TIMESTAMPING_TX_SOFTWARE | unix.SOF_TIMESTAMPING_TX_SCHED | unix.SOF_TIMESTAMPING_TX_ACK
-	return socketOption[int32](fd, unix.SO_TIMESTAMPING)&onSend != 0
+	return anyOption.Load() && socketOption[int32](fd, unix.SO_TIMESTAMPING)&onSend != 0
 }
 
 // DiscardReports empties an IP socket's error queue, up to a bound, and reports whether it

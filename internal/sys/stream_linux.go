@@ -87,12 +87,18 @@ func SendPair(fd int32, first, second []byte) (int, syscall.Errno) {
 
 // Close closes a socket. Linux frees the descriptor even when close fails.
 func Close(fd int32) {
-	// With a linger time, even a non-blocking socket's close waits for the peer. Without
-	// it the kernel sends the same, in the background.
+	if anyOption.Load() {
+		stopLingering(fd)
+	}
+	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
+}
+
+// stopLingering keeps a close from waiting for the peer, as it would even on a non-blocking
+// socket. The kernel sends the same, in the background.
+func stopLingering(fd int32) {
 	if linger := socketOption[unix.Linger](fd, unix.SO_LINGER); linger.Onoff != 0 && linger.Linger != 0 {
 		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{}) // it cannot fail on an open socket
 	}
-	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
 }
 
 // NewEvent returns an eventfd for Signal.

@@ -34,6 +34,7 @@ func TestCloseDoesNotLinger(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, conn.Close())
 
+	ExpectAnyOption()
 	Close(first)
 	linger, err := unix.GetsockoptLinger(int(last), unix.SOL_SOCKET, unix.SO_LINGER)
 	require.NoError(t, err)
