@@ -65,7 +65,12 @@ func (p *groupPart) announce() {
 
 // Flush serves a turn's worth, so that a burst in a large group does not hold up the loop.
 func (p *groupPart) Flush() {
-	if p.serve(visitsPerTurn); len(p.due) > 0 {
+	defer p.endTurn() // also after a visit's Goexit
+	p.serve(visitsPerTurn)
+}
+
+func (p *groupPart) endTurn() {
+	if len(p.due) > 0 {
 		p.io.RequestTurn(p)
 		return
 	}
@@ -92,7 +97,7 @@ func (p *groupPart) serve(quota int) {
 		return
 	}
 	p.serving = true
-	defer func() { p.serving = false }() // also after a visit's Goexit
+	defer func() { p.serving = false }()
 	p.group.mu.Lock()
 	if len(p.due) == 0 {
 		p.due = p.events

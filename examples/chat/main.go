@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strings"
-	"sync"
-	"unicode"
+	"sync/atomic"
 
 	"github.com/fairloop/fairloop/codec"
 	"github.com/fairloop/fairloop/examples/internal/example"
@@ -26,56 +24,36 @@ const (
 func main() { example.Main(example.Program{Addr: "tcp://127.0.0.1:7001", Listen: listen}) }
 
 func listen(loops loop.Set, addr string) (net.Addr, error) {
-	handler := codec.NewHandler(codec.Line{MaxFrame: maxLine}, &room{members: map[*transport.Conn]struct{}{}})
+	handler := codec.NewHandler(codec.Line{MaxFrame: maxLine}, &room{})
 	return example.Serve(loops, addr, handler, transport.Config{Options: transport.Options{MaxOutput: maxBacklog}})
 }
 
-// A room is called from every loop. Its lock also gives all members one order of
-// messages.
+// A room is called from every loop.
 type room struct {
-	mu      sync.Mutex
-	members map[*transport.Conn]struct{}
-	guests  int
+	members transport.Group
+	guests  atomic.Int64
 }
 
 func (r *room) OnOpen(c *transport.Conn) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.guests++
-	c.SetState(fmt.Sprintf("guest%d", r.guests))
-	r.members[c] = struct{}{}
-	r.broadcast("* %s joined\n", c.State())
+	c.SetState(fmt.Sprintf("guest%d", r.guests.Add(1)))
+	r.members.Join(c)
+	r.tell("* %s joined", c.State())
 }
 
 func (r *room) OnFrame(c *transport.Conn, line []byte) {
-	text := strings.Map(harmless, string(line))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.broadcast("%s: %s\n", c.State(), text)
+	r.tell("%s: %s", c.State(), example.Harmless(line))
 }
 
+// OnClose comes once the connection has left its groups.
 func (r *room) OnClose(c *transport.Conn, cause error) {
 	if errors.Is(cause, transport.ErrOutputLimit) || errors.Is(cause, codec.ErrTooLarge) {
 		slog.Info("dropped a member", "name", c.State(), "cause", cause)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.members, c)
-	r.broadcast("* %s left\n", c.State())
+	r.tell("* %s left", c.State())
 }
 
-// broadcast queues one copy of a message for all. The caller holds r.mu.
-func (r *room) broadcast(format string, args ...any) {
-	message := fmt.Appendf(nil, format, args...)
-	for member := range r.members {
-		_ = member.WriteShared(message) // past maxBacklog this closes the member
+func (r *room) tell(format string, args ...any) {
+	if err := r.members.Broadcast(fmt.Appendf(nil, format+"\n", args...)); err != nil {
+		slog.Warn("dropped a message", "cause", err)
 	}
-}
-
-// harmless keeps one member from sending commands to another's terminal.
-func harmless(r rune) rune {
-	if unicode.IsControl(r) && r != '\t' {
-		return unicode.ReplacementChar
-	}
-	return r
 }

@@ -28,6 +28,8 @@ type Program struct {
 	Loops int
 	// Listen starts the service, and returns where it listens.
 	Listen func(loops loop.Set, addr string) (net.Addr, error)
+	// Done, if set, ends the program as a signal does.
+	Done <-chan struct{}
 	// Stop, if set, runs after the signal and before the loops drain.
 	Stop func(context.Context) error
 }
@@ -41,7 +43,7 @@ func Main(p Program) {
 	if flag.Parse(); flag.NArg() > 0 {
 		exit(2, fmt.Errorf("unexpected argument %q", flag.Arg(0)))
 	}
-	if err := p.run(kind); errors.Is(err, transport.ErrBadAddress) {
+	if err := p.run(kind); errors.Is(err, transport.ErrBadAddress) || errors.Is(err, errNoCertificate) {
 		exit(2, err)
 	} else if err != nil {
 		exit(1, err)
@@ -74,7 +76,10 @@ func (p Program) run(kind backend.Kind) error {
 		return err
 	}
 	fmt.Printf("listening on %s://%v\n", addr.Network(), addr)
-	<-signalled.Done()
+	select {
+	case <-signalled.Done():
+	case <-p.Done:
+	}
 	stopSignals() // so that a second one ends the program at once
 
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)

@@ -3,6 +3,7 @@ package exampletest
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/certtest"
 	"github.com/fairloop/fairloop/internal/looptest"
 )
 
@@ -30,6 +32,11 @@ func Main(m *testing.M, main func()) {
 		os.Exit(m.Run())
 	}
 	main()
+}
+
+// Environment makes the test's own executable run as the example.
+func Environment() []string {
+	return append(os.Environ(), asProgram+"=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 }
 
 // A Server is a running example.
@@ -52,8 +59,7 @@ func Start(t *testing.T, kind backend.Kind, args ...string) *Server {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(looptest.Context(t), self, append([]string{"-backend", kind.String(), "-addr", "tcp://127.0.0.1:0"}, args...)...)
-	cmd.Env = append(os.Environ(), asProgram+"=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	cmd.Stderr = t.Output()
+	cmd.Env, cmd.Stderr = Environment(), t.Output()
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -85,6 +91,7 @@ func terminated(err error) bool {
 type Client struct {
 	*net.TCPConn
 	t      *testing.T
+	writer io.Writer
 	reader *bufio.Reader
 }
 
@@ -96,13 +103,29 @@ func (s *Server) Dial(t *testing.T) *Client {
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	require.NoError(t, conn.SetDeadline(time.Now().Add(looptest.Patience)))
-	return &Client{TCPConn: conn.(*net.TCPConn), t: t, reader: bufio.NewReader(conn)}
+	return &Client{TCPConn: conn.(*net.TCPConn), t: t, writer: conn, reader: bufio.NewReader(conn)}
+}
+
+// Secure makes a TLS handshake. Send, Line and Rest then go through it.
+func (c *Client) Secure(config *tls.Config) {
+	c.t.Helper()
+	conn := tls.Client(c.TCPConn, config)
+	require.NoError(c.t, conn.Handshake())
+	c.writer, c.reader = conn, bufio.NewReader(conn)
+}
+
+// Certificate returns the flags that give an example a certificate, and the configuration of
+// a client that trusts it.
+func Certificate(t *testing.T) (flags []string, client *tls.Config) {
+	certificate, roots := certtest.New(t, "example.test")
+	certFile, keyFile := certtest.Save(t, certificate)
+	return []string{"-tls-cert", certFile, "-tls-key", keyFile}, &tls.Config{RootCAs: roots, ServerName: "example.test"}
 }
 
 // Send writes text.
 func (c *Client) Send(text string) {
 	c.t.Helper()
-	_, err := io.WriteString(c, text)
+	_, err := io.WriteString(c.writer, text)
 	require.NoError(c.t, err)
 }
 
