@@ -11,13 +11,16 @@ import (
 	"testing"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/conformance/internal/backendrules"
+	"github.com/fairloop/fairloop/conformance/internal/connrules"
+	"github.com/fairloop/fairloop/conformance/internal/looprules"
 )
 
 // Run checks the backends that factory makes. It looks for leaks after each rule,
 // so no other test may run in parallel with it. With -short it does less work
 // under the same rules.
 func Run(t *testing.T, factory backend.Factory) {
-	looptest.Require(t, backend.Auto)
-	runRules(t, factory)
+	backendrules.Run(t, factory)
+	looprules.Run(t, factory)
+	connrules.Run(t, factory)
 }

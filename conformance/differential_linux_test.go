@@ -11,7 +11,7 @@ import (
 )
 
 func TestBackendsAndModelRunTheSameRounds(t *testing.T) {
-	if selected != backend.Auto {
+	if selected != "" {
 		t.Skip("it needs both backends")
 	}
 	looptest.Require(t, backend.Uring)

@@ -11,7 +11,7 @@ import (
 
 // A ring this small overflows its completion queue and runs out of buffers.
 func TestConnectionsOnATinyRing(t *testing.T) {
-	if selected == backend.Epoll {
+	if !isSelected("uring") {
 		t.Skip("it needs io_uring")
 	}
 	looptest.Require(t, backend.Uring)

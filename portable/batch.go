@@ -3,11 +3,13 @@ package portable
 import (
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/buffer"
 )
 
 const (
@@ -27,9 +29,10 @@ type netBatcher struct {
 	poller    pollable
 	reader    datagramReader
 	conn      net.PacketConn
+	local     netip.Addr
 	connected bool
 
-	slab     []byte // a batch's data, with room for the largest datagram at each read
+	slab     *buffer.Block // a batch's data, with room for the largest datagram at each read
 	received []backend.Datagram
 	failure  syscall.Errno // that ended the last batch
 }
@@ -50,12 +53,12 @@ func (b *netBatcher) Receive() ([]backend.Datagram, syscall.Errno) {
 
 func (b *netBatcher) read() syscall.Errno {
 	if b.slab == nil {
-		b.slab = make([]byte, 2*maxDatagram)
+		b.slab = buffer.Get(2 * maxDatagram)
 	}
 	// A deadline fails only on a closed socket, as the read then does.
 	_ = b.reader.SetReadDeadline(time.Now().Add(callPatience))
 	defer func() { _ = b.reader.SetReadDeadline(time.Time{}) }()
-	for room := b.slab; len(b.received) < datagramBatch && len(room) >= maxDatagram; {
+	for room := b.slab.Bytes[:cap(b.slab.Bytes)]; len(b.received) < datagramBatch && len(room) >= maxDatagram; {
 		if !b.poller.Ready(false) {
 			return syscall.EAGAIN
 		}
@@ -63,7 +66,7 @@ func (b *netBatcher) read() syscall.Errno {
 		if err != nil {
 			return datagramErrno(err)
 		}
-		b.received, room = append(b.received, backend.Datagram{Data: room[:n:n], Peer: udpAddrPort(from)}), room[n:]
+		b.received, room = append(b.received, backend.Datagram{Data: room[:n:n], Peer: udpAddrPort(from), Destination: b.local}), room[n:]
 	}
 	return 0
 }
@@ -87,7 +90,12 @@ func (b *netBatcher) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
 	return 1, 0
 }
 
-func (*netBatcher) free() {}
+func (b *netBatcher) Recycle() {
+	if clear(b.received); b.slab != nil {
+		b.slab.Release()
+		b.slab = nil
+	}
+}
 
 func datagramErrno(err error) syscall.Errno {
 	if _, wrongFamily := errors.AsType[*net.AddrError](err); wrongFamily {

@@ -14,7 +14,6 @@ import (
 // A linuxBatcher shares the calls of the other backends, and with them the address that
 // each datagram was sent to, which package net does not tell.
 type linuxBatcher struct {
-	fd     int32
 	reader *sys.DatagramReader
 	writer *sys.DatagramWriter
 }
@@ -36,14 +35,13 @@ func newNativeBatcher(s *packetSocket) (batcher, error) {
 		if err != nil {
 			return os.NewSyscallError("setsockopt PKTINFO", err)
 		}
-		b.fd, b.writer = int32(fd), sys.NewDatagramWriter(int32(fd), family == unix.AF_INET6, s.peer.IsValid())
-		b.reader, err = sys.NewDatagramReader(b.fd, s.local.Addr())
+		b.writer = sys.NewDatagramWriter(int32(fd), family == unix.AF_INET6, s.peer.IsValid())
+		b.reader, err = sys.NewDatagramReader(int32(fd), s.local.Addr())
 		return err
 	})
 }
 
 func (b *linuxBatcher) Receive() ([]backend.Datagram, syscall.Errno) {
-	defer sys.DiscardReports(b.fd) // they would keep the socket ready
 	return b.reader.Receive()
 }
 
@@ -51,4 +49,4 @@ func (b *linuxBatcher) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
 	return b.writer.Send(datagrams)
 }
 
-func (b *linuxBatcher) free() { b.reader.Free() }
+func (b *linuxBatcher) Recycle() { b.reader.Free() }

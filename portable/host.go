@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/posix"
 )
 
 // keepAliveProbes is how many unanswered probes end a connection, as in package net.
@@ -24,19 +25,19 @@ func (host) Listen(network, address string, options backend.Options) (net.Listen
 	config := net.ListenConfig{KeepAlive: -1, Control: beforeBind(options)}
 	config.SetMultipathTCP(false) // slower, and it lacks some options
 	opened, err := config.Listen(context.Background(), network, address)
-	return opened, withPOSIX(err)
+	return opened, posix.Error(err)
 }
 
 func (host) ListenPacket(network, address string, options backend.Options) (net.PacketConn, error) {
 	config := net.ListenConfig{Control: beforeBind(options)}
 	opened, err := config.ListenPacket(context.Background(), network, address)
-	return opened, withPOSIX(err)
+	return opened, posix.Error(err)
 }
 
 func (host) Dial(ctx context.Context, network, address string, resolver *net.Resolver, options backend.Options) (net.Conn, error) {
 	dialer := net.Dialer{Resolver: resolver, KeepAlive: -1, Control: beforeBind(options)}
 	conn, err := dialer.DialContext(ctx, network, address)
-	return conn, withPOSIX(err)
+	return conn, posix.Error(err)
 }
 
 // TakeOver makes a copy where it can, so that a deferred Close of the original does no harm.
@@ -124,19 +125,3 @@ func tune(conn net.Conn, options backend.Options) error {
 	_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: options.KeepAlive, Interval: options.KeepAlive, Count: keepAliveProbes})
 	return tcp.SetNoDelay(options.NoDelay)
 }
-
-// withPOSIX makes errors.Is find the errno that Unix has for the same failure.
-func withPOSIX(err error) error {
-	if call, ok := errors.AsType[*os.SyscallError](err); ok {
-		if native, ok := errors.AsType[syscall.Errno](call.Err); ok && posix(native) != native {
-			call.Err = twoErrnos{native}
-		}
-	}
-	return err
-}
-
-type twoErrnos struct{ syscall.Errno }
-
-func (e twoErrnos) Unwrap() error { return e.Errno }
-
-func (e twoErrnos) Is(target error) bool { return errors.Is(posix(e.Errno), target) }

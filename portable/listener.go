@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/posix"
 )
 
 // drainPatience bounds an accept during a drain, when the client should already be there.
@@ -74,7 +75,7 @@ func (l *listener) Accept() (backend.Stream, error) {
 			}
 			return l.network.open(conn)
 		case !errors.Is(err, os.ErrDeadlineExceeded):
-			return backend.Stream{}, withPOSIX(err)
+			return backend.Stream{}, posix.Error(err)
 		case draining && !known:
 			return backend.Stream{}, net.ErrClosed
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
+	"github.com/fairloop/fairloop/internal/posix"
 )
 
 // A System opens sockets, as package net does. Its methods are goroutine-safe, and may
@@ -188,7 +189,7 @@ func errnoOf(err error) syscall.Errno {
 		return 0
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return posix(errno)
+		return posix.Errno(errno)
 	}
 	return syscall.EIO
 }

@@ -9,13 +9,15 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/posix"
 )
 
 // A batcher is the part of a [backend.PacketSocket] that moves datagrams.
 type batcher interface {
 	Receive() ([]backend.Datagram, syscall.Errno)
 	Send([]backend.Datagram) (int, syscall.Errno)
-	free()
+	// Recycle gives up the memory of the last batch.
+	Recycle()
 }
 
 type packetSocket struct {
@@ -89,7 +91,7 @@ func (s *packetSocket) setUp() (poller pollable, err error) {
 		pumped := newPumpedPackets(s.conn)
 		poller, reader = pumped, pumped
 	}
-	s.batcher = &netBatcher{poller: poller, reader: reader, conn: s.conn, connected: s.peer.IsValid()}
+	s.batcher = &netBatcher{poller: poller, reader: reader, conn: s.conn, local: s.local.Addr(), connected: s.peer.IsValid()}
 	return poller, nil
 }
 
@@ -108,13 +110,13 @@ func (s *packetSocket) SetMembership(group netip.Addr, link *net.Interface, memb
 	if !ok {
 		return fmt.Errorf("portable: this network has no multicast: %w", errors.ErrUnsupported)
 	}
-	return withPOSIX(control(raw, func(fd uintptr) error { return setMembership(fd, group, link, member) }))
+	return posix.Error(control(raw, func(fd uintptr) error { return setMembership(fd, group, link, member) }))
 }
 
 func (s *packetSocket) Copy() (net.PacketConn, error) { return copySocket(s.conn, net.FilePacketConn) }
 
 func (s *packetSocket) Close() {
 	s.network.remove(s.fd)
-	s.free()
+	s.Recycle()
 	_ = s.conn.Close() // the descriptor is freed in any case
 }

@@ -16,8 +16,6 @@ import (
 // WebAssembly's sockets are channels within the process.
 const hasDescriptors, canCopySockets = false, false
 
-func posix(errno syscall.Errno) syscall.Errno { return errno }
-
 func newStream(conn net.Conn) (stream, error) { return newPumpedStream(conn), nil }
 
 func newRawPoller(syscall.RawConn) (pollable, error) { return nil, errors.ErrUnsupported }

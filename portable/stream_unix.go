@@ -13,8 +13,6 @@ import (
 
 const hasDescriptors, canCopySockets = true, true
 
-func posix(errno syscall.Errno) syscall.Errno { return errno }
-
 // A rawPoller is the pollable of a descriptor. Only the backend closes that, and after its
 // last call, so a call need not go through package net.
 type rawPoller struct {
@@ -45,9 +43,11 @@ func (p *rawPoller) Await(write bool) {
 func poll(fd int, write bool) bool {
 	target := [1]unix.PollFd{pollFor(fd, write)}
 	for {
-		if n, err := unix.Poll(target[:], 0); !errors.Is(err, unix.EINTR) {
-			return n != 0
+		n, err := unix.Poll(target[:], 0)
+		if errors.Is(err, unix.EINTR) || target[0].Revents&unix.POLLERR != 0 && discardReports(fd) {
+			continue
 		}
+		return n != 0
 	}
 }
 
@@ -82,29 +82,28 @@ func newStream(conn net.Conn) (stream, error) {
 }
 
 func (s *rawStream) ReadNow(p []byte) (int, syscall.Errno) {
-	return counted(unix.Read(s.fd, p))
+	for {
+		if n, errno := read(s.fd, p); errno != unix.EINTR {
+			return n, errno
+		}
+	}
 }
 
-func (s *rawStream) WriteNow(parts [][]byte) (int, syscall.Errno) {
-	if len(parts) == 1 {
-		return counted(unix.Write(s.fd, parts[0]))
-	}
-	return counted(unix.SendmsgBuffers(s.fd, parts, nil, nil, 0))
-}
-
-func counted(n int, err error) (int, syscall.Errno) {
-	errno := errnoOf(err)
-	if errno == unix.EINTR {
-		errno = unix.EAGAIN
-	}
-	return max(n, 0), errno
-}
+func (s *rawStream) WriteNow(parts [][]byte) (int, syscall.Errno) { return write(s.fd, parts) }
 
 func (s *rawStream) Unacknowledged() int { return unacknowledged(s.fd) }
 
 func (s *rawStream) CloseWrite() error { return closeWrite(s.Conn) }
 
 func (s *rawStream) SetLinger(seconds int) error { return setLinger(s.Conn, seconds) }
+
+// Close turns a linger time off, with which it would wait for the peer.
+func (s *rawStream) Close() error {
+	if linger, err := unix.GetsockoptLinger(s.fd, unix.SOL_SOCKET, unix.SO_LINGER); err == nil && linger.Onoff != 0 && linger.Linger != 0 {
+		_ = s.SetLinger(-1) // it cannot fail on an open socket
+	}
+	return s.Conn.Close()
+}
 
 // copyFile returns another descriptor of a file or socket, and leaves its mode alone.
 func copyFile(original syscall.Conn) (*os.File, error) {

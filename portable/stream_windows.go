@@ -31,34 +31,6 @@ var (
 	reopenFile = windows.NewLazySystemDLL("kernel32.dll").NewProc("ReOpenFile")
 )
 
-// posixErrnos leads to the values that package syscall has invented for Windows.
-var posixErrnos = map[syscall.Errno]syscall.Errno{
-	windows.WSAEWOULDBLOCK:           syscall.EAGAIN,
-	windows.WSAECONNRESET:            syscall.ECONNRESET,
-	windows.WSAECONNABORTED:          syscall.ECONNRESET,
-	windows.WSAENETRESET:             syscall.ECONNRESET,
-	windows.ERROR_NETNAME_DELETED:    syscall.ECONNRESET,
-	windows.WSAECONNREFUSED:          syscall.ECONNREFUSED,
-	windows.ERROR_CONNECTION_REFUSED: syscall.ECONNREFUSED,
-	windows.WSAESHUTDOWN:             syscall.EPIPE,
-	windows.WSAENOTCONN:              syscall.ENOTCONN,
-	windows.WSAETIMEDOUT:             syscall.ETIMEDOUT,
-	windows.WSAEADDRINUSE:            syscall.EADDRINUSE,
-	windows.WSAEADDRNOTAVAIL:         syscall.EADDRNOTAVAIL,
-	windows.WSAENETUNREACH:           syscall.ENETUNREACH,
-	windows.WSAEHOSTUNREACH:          syscall.EHOSTUNREACH,
-	windows.WSAEMSGSIZE:              syscall.EMSGSIZE,
-	windows.WSAEMFILE:                syscall.EMFILE,
-	windows.WSAENOBUFS:               syscall.ENOBUFS,
-}
-
-func posix(errno syscall.Errno) syscall.Errno {
-	if same, found := posixErrnos[errno]; found {
-		return same
-	}
-	return errno
-}
-
 // A rawPoller is the pollable of a socket. Every call goes through package net, since the
 // owner of an adopted socket can still close it.
 type rawPoller struct{ raw syscall.RawConn }

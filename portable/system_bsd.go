@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-type descriptor = int
-
 const reusePort = unix.SO_REUSEPORT
 
 // Package unix lacks these for some of the systems that this file serves.

@@ -2,8 +2,6 @@
 
 package portable
 
-type descriptor = int
-
 const reusePort = 0
 
 func unacknowledged(int) int { return 0 }

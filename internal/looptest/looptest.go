@@ -14,6 +14,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/epoll"
 	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/portable"
 	"github.com/fairloop/fairloop/uring"
 )
 
@@ -26,8 +27,8 @@ var probeUring = sync.OnceValue(func() error {
 // a blocked io_uring fails it instead.
 func Require(t testing.TB, kind backend.Kind) {
 	t.Helper()
-	if runtime.GOOS != "linux" {
-		t.Skip("loops need Linux")
+	if runtime.GOOS != "linux" && (kind == backend.Uring || kind == backend.Epoll) {
+		t.Skip(kind, "needs Linux")
 	}
 	if kind != backend.Uring || probeUring() == nil {
 		return
@@ -49,12 +50,9 @@ func Each(t *testing.T, body func(t *testing.T, kind backend.Kind)) {
 	}
 }
 
-// Factory returns the factory of Uring or Epoll.
+// Factory returns the factory of any kind but Auto.
 func Factory(kind backend.Kind) backend.Factory {
-	if kind == backend.Uring {
-		return uring.New
-	}
-	return epoll.New
+	return map[backend.Kind]backend.Factory{backend.Uring: uring.New, backend.Epoll: epoll.New, backend.Portable: portable.New}[kind]
 }
 
 // Start starts a loop that is shut down when the test ends.

@@ -14,6 +14,9 @@ import (
 // bufferSize is the default of a send buffer, and of a receive buffer.
 const bufferSize = 64 << 10
 
+// keptBuffer is the most memory that an empty buffer holds on to.
+const keptBuffer = 256
+
 // A Conn is one end of a TCP or Unix stream.
 type Conn struct {
 	waiter
@@ -94,7 +97,7 @@ func (c *Conn) read(p []byte) (int, syscall.Errno) {
 		return 0, syscall.EAGAIN
 	case c.inbound.Len() > 0:
 		n, _ := c.inbound.Read(p) // it has some
-		if c.inbound.Len() == 0 {
+		if c.inbound.Len() == 0 && c.inbound.Cap() > keptBuffer {
 			c.inbound = bytes.Buffer{}
 		}
 		c.peer.changed.Broadcast()
@@ -225,11 +228,11 @@ func (c *Conn) SetLinger(seconds int) error {
 	return nil
 }
 
-// SetReadBuffer is that of net.TCPConn.
-func (c *Conn) SetReadBuffer(size int) error {
+// SetWriteBuffer is that of net.TCPConn.
+func (c *Conn) SetWriteBuffer(size int) error {
 	defer c.lock().unlock()
-	c.receiveBuffer = max(size, min(c.inbound.Len(), c.receiveBuffer), 1)
-	c.peer.changed.Broadcast()
+	c.sendBuffer = max(size, 1)
+	c.changed.Broadcast()
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
@@ -19,6 +20,7 @@ type Listener struct {
 	network *Network
 	binding *binding
 	options backend.Options
+	backlog int
 	queue   []*Conn
 }
 
@@ -30,11 +32,13 @@ func (n *Network) connect(ctx context.Context, to *binding, options backend.Opti
 	}
 	for ctx.Err() == nil {
 		b := n.route(to.place, to.ip, from.IP.Port())
-		if b == nil {
+		if b == nil && to.protocol == "unix" && !strings.HasPrefix(to.name, "@") {
+			return nil, os.NewSyscallError("connect", syscall.ENOENT)
+		} else if b == nil {
 			return nil, os.NewSyscallError("connect", syscall.ECONNREFUSED)
 		}
 		l := b.listener
-		if len(l.queue) < backlog {
+		if len(l.queue) < l.backlog {
 			client, server := n.newConn(from.Addr(), options), n.newConn(to.addr(), l.options)
 			client.peer, server.peer, client.remote, server.remote = server, client, server.local, client.local
 			l.queue = append(l.queue, server)
@@ -70,6 +74,13 @@ func (l *Listener) Ready(bool) bool {
 	return l.closed || l.hasClient()
 }
 
+// Ignore makes further clients wait, as for a host that does not answer.
+func (l *Listener) Ignore() {
+	l.network.mu.Lock()
+	defer l.network.mu.Unlock()
+	l.backlog = 0
+}
+
 // Addr is that of net.Listener.
 func (l *Listener) Addr() net.Addr { return l.binding.addr() }
 
@@ -94,7 +105,7 @@ func (l *Listener) move() (*Listener, error) {
 	if err := l.shut(); err != nil {
 		return nil, err
 	}
-	moved := &Listener{network: l.network, binding: l.binding, options: l.options, queue: l.queue}
+	moved := &Listener{network: l.network, binding: l.binding, options: l.options, backlog: l.backlog, queue: l.queue}
 	moved.changed.L, l.binding.listener, l.queue = l.changed.L, moved, nil
 	return moved, nil
 }

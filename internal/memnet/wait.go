@@ -12,6 +12,7 @@ type waiter struct {
 	changed   sync.Cond
 	closed    bool
 	deadlines [2]time.Time // for reading and writing
+	timers    [2]*time.Timer
 }
 
 // until waits for ready, unless the socket closes or its deadline passes. The caller holds
@@ -26,13 +27,8 @@ func (w *waiter) until(write bool, ready func() bool) error {
 			return os.ErrDeadlineExceeded
 		case ready():
 			return nil
-		case deadline.IsZero():
-			w.changed.Wait()
-		default:
-			timer := time.AfterFunc(time.Until(deadline), w.alert)
-			w.changed.Wait()
-			timer.Stop()
 		}
+		w.changed.Wait()
 	}
 }
 
@@ -52,12 +48,23 @@ func side(write bool) int {
 func (w *waiter) setDeadline(write bool, deadline time.Time) error {
 	w.changed.L.Lock()
 	defer w.changed.L.Unlock()
-	w.deadlines[side(write)] = deadline
-	w.changed.Broadcast()
 	if w.closed {
 		return net.ErrClosed
 	}
+	i := side(write)
+	w.stopTimer(i)
+	if w.deadlines[i] = deadline; time.Now().Before(deadline) {
+		w.timers[i] = time.AfterFunc(time.Until(deadline), w.alert)
+	}
+	w.changed.Broadcast()
 	return nil
+}
+
+func (w *waiter) stopTimer(i int) {
+	if w.timers[i] != nil {
+		w.timers[i].Stop()
+		w.timers[i] = nil
+	}
 }
 
 // SetReadDeadline is that of net.Conn.
@@ -78,6 +85,8 @@ func (w *waiter) shut() error {
 		return net.ErrClosed
 	}
 	w.closed = true
+	w.stopTimer(0)
+	w.stopTimer(1)
 	w.changed.Broadcast()
 	return nil
 }

@@ -2,20 +2,27 @@ package connrules
 
 import (
 	"fmt"
+	"runtime"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/transport"
 )
 
-// No state of a socket, and no option that Control can set, keeps a loop running rounds.
+// No state of a socket, and no option that Control can set, keeps a loop running rounds. The
+// options are Linux's.
 var socketOptionRules = []rule{
 	{"Readiness/HalfClosedPeerThatDoesNotRead", overBoth((*scene).halfClosedAndFull)},
 	{"Readiness/StreamOptions", (*scene).streamsRestWithAnyOption},
 	{"Readiness/DatagramOptions", (*scene).datagramsRestWithAnyOption},
+	{"Connections/Idle/ErrorQueue", (*scene).restsWithErrorQueue},
+	{"Connections/Idle/UrgentData", (*scene).restsWithUrgentData},
+	{"Connections/Close/LingerOptionHoldsNoLoop", (*scene).lingerHoldsNoLoop},
 }
 
 const sendTimestamps = unix.SOF_TIMESTAMPING_TX_SOFTWARE | unix.SOF_TIMESTAMPING_TX_SCHED | unix.SOF_TIMESTAMPING_SOFTWARE
@@ -104,4 +111,53 @@ func (s *scene) datagramsRestWithAnyOption() {
 		s.rests()
 		assert.Empty(s, e.failures)
 	}
+}
+
+// Each send leaves a timestamp in the socket's error queue, which polls report for good.
+func (s *scene) restsWithErrorQueue() {
+	var options transport.Options
+	options.Socket.Control = func(fd uintptr) error {
+		return unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_TIMESTAMPING,
+			unix.SOF_TIMESTAMPING_TX_SCHED|unix.SOF_TIMESTAMPING_SOFTWARE|unix.SOF_TIMESTAMPING_OPT_TSONLY)
+	}
+	w, peer := s.dialledPair("tcp", s.spy(echoInput), options)
+	peer.ping()
+	s.rests()
+	data := rig.Payload(rig.HugePayload())
+	require.NoError(s, w.WriteShared(data))
+	s.rests()
+	peer.expect(data)
+	peer.ping()
+}
+
+// A read stops short of an urgent byte, although more input waits behind it.
+func (s *scene) restsWithUrgentData() {
+	w, peer := s.pair("tcp", s.spy(nil), transport.Options{})
+	release := looptest.Block(s, s.loop())
+	peer.say("before")
+	_, err := peer.withoutWaiting(func(fd int, data []byte) (int, error) {
+		return unix.SendmsgN(fd, data, nil, nil, unix.MSG_OOB)
+	}, []byte("!"))
+	require.NoError(s, err)
+	peer.say(" after")
+	release()
+	w.awaitInput([]byte("before after"))
+	s.rests()
+}
+
+// With SO_LINGER the kernel's close waits for the peer, even on a non-blocking socket.
+func (s *scene) lingerHoldsNoLoop() {
+	s.freeze()
+	options := transport.Options{CloseTimeout: 10 * time.Second, Socket: roomySender}
+	options.Socket.Control = func(fd uintptr) error {
+		return unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1, Linger: int32(2 * looptest.Patience.Seconds())})
+	}
+	_, bystander := s.pair("tcp", s.spy(echoInput), transport.Options{})
+	w, peer := s.pair("tcp", s.spy(nil), options)
+	w.closeBehind(rig.Payload(inKernelOnly))
+	w.passUntilClosed(time.Minute)
+	runtime.GC() // which a raw call that waits would hold up
+	bystander.ping()
+	peer.expect(rig.Payload(inKernelOnly))
+	peer.expectEOF()
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/fairloop/fairloop/transport"
 )
 
+// These need descriptors that can be polled, and inotify.
 var watchRules = []rule{
 	{"Watch/ReadsUntilTheEnd", (*scene).watchReads},
 	{"Watch/WritesAsThereIsRoom", (*scene).watchWrites},

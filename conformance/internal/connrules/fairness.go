@@ -1,0 +1,131 @@
+package connrules
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
+)
+
+var fairnessRules = slices.Concat(
+	across("Connections/Turns/Downloads", (*scene).downloadsTakeTurns, plainUnix, secureUnix),
+	across("Connections/OwnWork/NewClientsPassQueuedTasks", (*scene).newClientsPassTasks, plainTCP, secureTCP),
+	[]rule{
+		{"Connections/OwnWork/DialAndAbortPassQueuedTasks", (*scene).dialAndAbortPassTasks},
+		{"Connections/Stuck/FirstLoop", servedDespiteLoop(0, transport.Config{})},
+		{"Connections/Stuck/AnotherLoop", servedDespiteLoop(1, transport.Config{})},
+		{"Connections/Stuck/ReusePort", servedDespiteLoop(1, transport.Config{ReusePort: true})},
+	},
+)
+
+// downloadsTakeTurns runs on a clock by which sending a byte takes a nanosecond, so
+// that a turn is about a megabyte on any machine.
+func (s *scene) downloadsTakeTurns(m medium) {
+	const size, taskCost = 300 * kib, 10 * time.Microsecond
+	var metered atomic.Pointer[site]
+	sent := func() time.Duration {
+		if at := metered.Load(); at != nil {
+			return time.Duration(at.Stats().BytesOut)
+		}
+		return 0
+	}
+	s.config.Clock = func() time.Duration { return s.clock.Now() + sent() }
+	l, h, file := s.loop(), s.spy(nil), s.tempFile(rig.Payload(size))
+	at := s.serve(l, m, h, transport.Config{Options: transport.Options{Socket: roomySender}})
+	metered.Store(at)
+	conns, peers := make([]*watched, 60), make([]*farEnd, 60)
+	for i := range conns {
+		peers[i] = at.visit()
+		conns[i] = h.next()
+	}
+
+	var (
+		task             func()
+		last, longestGap time.Duration
+		finished         = make(chan time.Duration, 1)
+	)
+	total := time.Duration(len(conns) * size)
+	task = func() {
+		now := sent()
+		if last, longestGap = now, max(longestGap, now-last); now >= total {
+			finished <- s.clock.Now()
+			return
+		}
+		s.clock.Advance(taskCost)
+		_ = l.Execute(task) // unless the test has failed
+	}
+	s.on(func() {
+		for _, w := range conns {
+			assert.NoError(s, w.SendFile(file, 0, size))
+		}
+		task()
+	})
+	taskTime := looptest.Await(s, finished)
+	assert.Less(s, longestGap, 4*time.Millisecond, "a task waited for all downloads")
+	assert.Greater(s, taskTime, total/2, "the downloads earned the tasks too little")
+	for _, peer := range peers {
+		peer.expect(rig.Payload(size))
+	}
+}
+
+// bury queues more tasks on l than a test has patience for. They cost nothing once
+// the test has ended.
+func (s *scene) bury(l *loop.Loop) {
+	ended := s.Context()
+	task := func() {
+		if ended.Err() == nil {
+			<-time.After(time.Millisecond)
+		}
+	}
+	for range 2 * looptest.Patience / time.Millisecond {
+		require.NoError(s, l.Execute(task))
+	}
+}
+
+func (s *scene) newClientsPassTasks(m medium) {
+	g := s.group(2)
+	at := s.serve(g, m, s.spy(echoInput), transport.Config{})
+	for _, l := range g.Loops() {
+		s.bury(l)
+	}
+	for range 4 {
+		at.visit().ping()
+	}
+}
+
+func (s *scene) dialAndAbortPassTasks() {
+	s.bury(s.loop())
+	w, peer := s.dialledOver(secureTCP, s.spy(echoInput))
+	peer.ping()
+	w.Abort()
+	w.closesWith(transport.ErrAborted)
+}
+
+func servedDespiteLoop(stuck int, config transport.Config) func(*scene) {
+	return func(s *scene) {
+		if config.ReusePort {
+			rig.ReusePort.Need(s)
+		}
+		s.config.SlowThreshold = 50 * time.Millisecond
+		g := s.group(2)
+		at := s.serve(g, plainTCP, s.spy(echoInput), config)
+		looptest.Block(s, g.Loops()[stuck])
+		// The first of them come before anybody can know that the loop is stuck.
+		for range 2 {
+			var peers []*farEnd
+			for range 16 {
+				peers = append(peers, s.connect(at.Addr()))
+			}
+			for _, peer := range peers {
+				peer.ping()
+			}
+		}
+	}
+}
