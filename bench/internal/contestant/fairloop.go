@@ -12,6 +12,7 @@ import (
 	"github.com/fairloop/fairloop/codec"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/netconn"
+	"github.com/fairloop/fairloop/proxyproto"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -30,12 +31,14 @@ func Fairloop(kind backend.Kind) Contestant {
 		}
 	}
 	add(serveStreams, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed,
-		workload.Workers, workload.BesideWorker, workload.BesideNet, workload.File, workload.StartTLSEcho,
+		workload.Workers, workload.BesideWorker, workload.BesideNet, workload.File, workload.StartTLSEcho, workload.ProxiedEcho,
 		workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep)
 	add(serveWithTasks, workload.Flood, workload.DownloadPlain, workload.DownloadFile, workload.DownloadTLS, workload.Busy, workload.TimerBurst)
 	add(serveGroup, workload.Broadcast)
 	add(serveLockedRoom, workload.MapBroadcast)
 	add(serveSoak, workload.Soak)
+	add(serveProxy, workload.Proxy)
+	add(serveWebSockets, workload.WebSockets...)
 	add(serveAdapter, workload.HTTP)
 	add(servePackets, workload.UDPEcho, workload.UDPBurst)
 	add(dialLoops, workload.Dial)
@@ -96,6 +99,8 @@ func serveStreams(job workload.Job, group *loop.Group) (subject Subject, err err
 		plain.service = gateway(job.Size, newUpstream(job, netconn.Dialer{Loops: group}.DialContext), write)
 	case workload.File, workload.DownloadFile:
 		plain.service, err = fileService(job)
+	case workload.ProxiedEcho:
+		config.Preface, err = proxyproto.Trust("127.0.0.1")
 	case workload.StartTLSEcho:
 		handler, err = startTLS(plain)
 	}
@@ -121,14 +126,6 @@ func startTLS(next transport.Handler) (transport.Handler, error) {
 		_ = c.StartTLS(transport.TLSServer, config, func() { c.SetHandler(next) }) // as in write
 		return len(data)
 	}), err
-}
-
-func serveAdapter(job workload.Job, group *loop.Group) (Subject, error) {
-	listener, err := netconn.Listen(group, job.ListenURL(), netconn.Config{})
-	if err != nil {
-		return Subject{}, err
-	}
-	return ServeHTTP(listener, HTTPHandler(job)), nil
 }
 
 func fileService(job workload.Job) (Service[*transport.Conn], error) {

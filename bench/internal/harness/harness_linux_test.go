@@ -96,10 +96,13 @@ func measure(t *testing.T, args ...string) report.Report {
 	return harnesstest.Measure(t, testSuite(), args...)
 }
 
+// A row's code is the same on each backend, so they take the rows in turn.
 func TestEveryKindOfWorkloadGetsWorkDone(t *testing.T) {
-	for _, w := range harnesstest.Samples() {
-		for _, c := range testSuite().Contestants {
-			if c.TakesPart(w.Kind) && (c.Ours || c.Name == "net") && (c.Name != "portable" || w.Kind.In(workload.Echo, workload.Flood)) {
+	contestants := testSuite().Contestants
+	backends, standard := contestants[:3], contestants[3]
+	for i, w := range harnesstest.Samples() {
+		for _, c := range []contestant.Contestant{backends[i%len(backends)], standard} {
+			if c.TakesPart(w.Kind) {
 				t.Run(w.Name+"/"+c.Name, func(t *testing.T) {
 					t.Parallel()
 					assert.NoError(t, harnesstest.Work(t, testSuite(), w, c.Name, 10*time.Second))

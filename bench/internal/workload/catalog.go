@@ -224,7 +224,8 @@ func fromGoroutines() []Workload {
 	group := func(members int) Workload {
 		return Workload{
 			Name: fmt.Sprint("group-", members), Params: Params{Kind: Broadcast, Conns: members, Depth: 16, Loops: 2},
-			Baseline: Baseline{"map", MapBroadcast}, Peers: []string{"net", "gnet", "nbio"}, Targets: slices.Concat(ratio(1.3, "map"), level),
+			Baseline: Baseline{"map", MapBroadcast}, Peers: netGnet, Targets: slices.Concat(ratio(1.3, "map"), level),
+			MinTurn: time.Duration(members) * 60 * time.Microsecond, // some ten bursts
 		}
 	}
 	return []Workload{
