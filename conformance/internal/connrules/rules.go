@@ -26,7 +26,7 @@ func Run(t *testing.T, factory backend.Factory) {
 		pressureRules, timeoutRules, shutdownRules, addressRules, listenRules,
 		dialRules, packetRules, loadRules, faultRules, modelRules,
 		honestPeerRules, lingerRules, outliveRules, memoryRules, handshakeRules,
-		lookRules, drainRules, fairnessRules, asNetRules))
+		lookRules, drainRules, fairnessRules, asNetRules, mixedRules))
 }
 
 // RunCrowded checks only the rules that keep many operations under way at once,
