@@ -33,9 +33,10 @@ type Budget struct {
 	// The shared bytes that wait behind a full socket, once for each connection.
 	refusedShares atomic.Int64
 
-	mu       sync.Mutex
-	ranking  []ranked // the largest last
-	rankedAt time.Time
+	mu      sync.Mutex
+	ranking []ranked // the largest last
+	largest int32    // when it was made
+	expiry  *time.Timer
 }
 
 type ranked struct {
@@ -164,24 +165,20 @@ func (c *Conn) backlog() int32 {
 func (b *Budget) evict(grown *Conn) (evicted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	recent := time.Since(b.rankedAt) <= rankingLife
-	if !recent {
-		b.ranking = nil
-	} else if len(b.ranking) == 0 && grown.backlog() == 0 {
-		return false
-	}
 	for b.exceeded() && (len(b.ranking) > 0 || b.rank()) {
 		last := len(b.ranking) - 1
-		victim := b.ranking[last]
-		switch backlog := victim.conn.backlog(); {
-		case grown.backlog() > victim.backlog:
-			victim.conn = grown
-		case backlog < victim.backlog: // its peer has been reading
+		switch top := b.ranking[last]; {
+		case grown.backlog() > top.backlog:
+			grown.abort(ErrMemoryBudget)
+			evicted = true
+		case top.conn.backlog() < top.backlog: // it has gone, or its peer has been reading
 			b.ranking = b.ranking[:last]
-			continue
+		case top.backlog < b.largest/2: // larger ones may have got stuck since
+			b.ranking = nil
+		default:
+			top.conn.abort(ErrMemoryBudget)
+			evicted = evicted || top.conn == grown
 		}
-		victim.conn.abort(ErrMemoryBudget)
-		evicted = evicted || victim.conn == grown
 	}
 	return evicted
 }
@@ -196,6 +193,18 @@ func (b *Budget) rank() bool {
 		}
 	}
 	slices.SortFunc(b.ranking, func(x, y ranked) int { return cmp.Compare(x.backlog, y.backlog) })
-	b.rankedAt = time.Now()
-	return len(b.ranking) > 0
+	if len(b.ranking) == 0 {
+		return false
+	}
+	if b.largest = b.ranking[len(b.ranking)-1].backlog; b.expiry == nil {
+		b.expiry = time.AfterFunc(rankingLife, b.forgetRanking)
+	}
+	return true
+}
+
+// forgetRanking also lets go of connections that have closed, and of their users' state.
+func (b *Budget) forgetRanking() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ranking, b.expiry = nil, nil
 }

@@ -68,7 +68,7 @@ func (d *dialer) Complete(event *backend.Event) {
 	err := d.interruption
 	switch {
 	case err != nil:
-	case event.Err == syscall.ECANCELED: // by a rebuild
+	case event.Err == syscall.ECANCELED, event.Err == syscall.EINTR: // by a rebuild, or a signal
 		d.home.io.Backend().Start(backend.Writable, d.socket)
 		return
 	case event.Err != 0:

@@ -8,6 +8,7 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/loop"
@@ -32,17 +33,20 @@ type handshake struct {
 	hasPlace        bool // the goroutine's
 
 	// Guarded by Conn.mu.
-	early    buffer.Input
-	earlyEOF bool
-	taken    int // by crypto/tls, which keeps all of it until it has a whole message
-	arrived  sync.Cond
+	early                  buffer.Input
+	earlyEOF               bool
+	taken                  int // by crypto/tls, which keeps all of it until it has a whole message
+	arrived                sync.Cond
+	queued                 bool // for a place
+	queuedSince, queuedFor time.Duration
 }
 
 // places bound the handshakes that are computing. A nil one has no bound.
 type places chan struct{}
 
 func newHandshake(c *Conn, role TLSRole, done func()) *handshake {
-	h := &handshake{role: role, done: done, timeout: c.limitHandshake("TLS handshake")}
+	h := &handshake{role: role, done: done}
+	h.timeout = c.limitHandshake("TLS handshake", func() time.Duration { return h.takeQueueTime(c) })
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	if h.arrived.L = &c.mu; c.home.shard != nil {
 		h.places = c.home.shard.server.handshakes
@@ -106,13 +110,15 @@ func (h *handshake) read(c *Conn, into []byte) (n int, err error) {
 	if c.unlockAndCharge(); n == 0 {
 		return 0, io.ErrUnexpectedEOF
 	}
-	return n, h.takePlace()
+	return n, h.takePlace(c)
 }
 
-func (h *handshake) takePlace() error {
+func (h *handshake) takePlace(c *Conn) error {
 	if h.places == nil || h.hasPlace {
 		return nil
 	}
+	h.noteQueued(c, true)
+	defer h.noteQueued(c, false)
 	select {
 	case h.places <- struct{}{}:
 		h.hasPlace = true
@@ -120,6 +126,30 @@ func (h *handshake) takePlace() error {
 	case <-h.ctx.Done():
 		return net.ErrClosed
 	}
+}
+
+func (h *handshake) noteQueued(c *Conn, queued bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h.countQueueTime(c)
+	h.queued = queued
+}
+
+// takeQueueTime returns how long it has waited for a place since the last call.
+func (h *handshake) takeQueueTime(c *Conn) (waited time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h.countQueueTime(c)
+	waited, h.queuedFor = h.queuedFor, 0
+	return waited
+}
+
+func (h *handshake) countQueueTime(c *Conn) {
+	now := c.home.loop.Now()
+	if h.queued {
+		h.queuedFor += now - h.queuedSince
+	}
+	h.queuedSince = now
 }
 
 func (h *handshake) leavePlace() {
@@ -142,7 +172,7 @@ func (t *tlsLayer) shakeHands() {
 		h.leavePlace()
 		c.step(func() { t.handshakeEnded(err) })
 	}()
-	if refused := h.takePlace(); refused != nil {
+	if refused := h.takePlace(c); refused != nil {
 		err = refused
 		return
 	}

@@ -65,13 +65,20 @@ func (plain) close(*Conn)                  {}
 func (plain) closed(*Conn, error)          {}
 
 // limitHandshake ends the connection after HandshakeTimeout, unless the result is stopped.
-// Input that is waiting by then was not late, so it earns one more second.
-func (c *Conn) limitHandshake(what string) (timeout *loop.Timeout) {
+// Delays of ours are not the peer's fault: excuse, which may be nil, returns their length since
+// its last call, and input that is waiting at the end earns one more second.
+func (c *Conn) limitHandshake(what string, excuse func() time.Duration) (timeout *loop.Timeout) {
 	extended := false
 	timeout = c.home.loop.NewTimeout(func() {
-		if !extended && c.receiving && c.hasInput() {
-			extended = true
-			timeout.Reset(time.Second)
+		var more time.Duration
+		if excuse != nil && c.status().read == readOpen {
+			more = excuse()
+		}
+		if more == 0 && !extended && c.receiving && c.hasInput() {
+			extended, more = true, time.Second
+		}
+		if more > 0 {
+			timeout.Reset(more)
 		} else {
 			c.abort(fmt.Errorf("transport: %s timeout: %w", what, os.ErrDeadlineExceeded))
 		}

@@ -40,7 +40,8 @@ type Options struct {
 	// CloseTimeout ends a close whose peer has taken no output for this long. The
 	// default is ten minutes.
 	CloseTimeout time.Duration
-	// HandshakeTimeout bounds a TLS handshake, and a [Preface]. The default is 10 s.
+	// HandshakeTimeout bounds a TLS handshake, not counting its waits behind
+	// Config.MaxHandshakes, and a [Preface]. The default is 10 s.
 	HandshakeTimeout time.Duration
 
 	Socket SocketOptions

@@ -53,7 +53,7 @@ func (c *Conn) greet(config *Config) {
 		return
 	}
 	c.mu.Lock()
-	c.needExtras().layer = &prefaceLayer{preface: config.Preface, timeout: c.limitHandshake("preface")}
+	c.needExtras().layer = &prefaceLayer{preface: config.Preface, timeout: c.limitHandshake("preface", nil)}
 	c.mu.Unlock()
 	c.touch()
 }

@@ -23,6 +23,7 @@ var handshakeRules = []rule{
 	{"Connections/Handshakes/WaitingForAPeerHoldsNoPlace", (*scene).waitingHoldsNoPlace},
 	{"Connections/Handshakes/SlowPeerInACrowd", (*scene).slowPeerInCrowd},
 	{"Connections/Handshakes/ComputationIsLimited", (*scene).computationIsLimited},
+	{"Connections/Handshakes/QueueingIsNotTimed", (*scene).queueingIsNotTimed},
 	{"Connections/Handshakes/RenegotiationIsRefused", (*scene).renegotiationRefused},
 	{"Connections/Handshakes/AdoptServes", (*scene).adoptServesTLS},
 	{"Connections/Handshakes/PanicInTheSessionCache", (*scene).sessionCachePanics},
@@ -126,6 +127,35 @@ func (s *scene) computationIsLimited() {
 	for _, result := range results {
 		require.NoError(s, result())
 	}
+}
+
+// The first handshake's callback keeps the only place past everybody's timeout.
+func (s *scene) queueingIsNotTimed() {
+	s.freeze()
+	callback, h := s.newTurnstile(), s.spy(nil)
+	at := s.serve(s.loop(), secureUnix, h, transport.Config{TLS: callback.hooks(), MaxHandshakes: 1})
+	require.NoError(s, s.connect(at.Addr()).write(at.hello()))
+	s.until("the place is taken", func() bool { return callback.inside.Load() == 1 })
+	honest := s.background(tls.Client(s.connect(at.Addr()), at.client).Handshake)
+	stalled, gone := s.connect(at.Addr()), s.connect(at.Addr())
+	for _, peer := range []*farEnd{stalled, gone} {
+		require.NoError(s, peer.write(at.hello()))
+	}
+	gone.hangUp()
+	s.until("every hello has arrived", func() bool { return at.Stats().BytesIn == uint64(4*len(at.hello())) })
+	s.rests()
+	for range 6 {
+		s.pass(10 * time.Second)
+	}
+	require.Equal(s, 2, at.Stats().Conns)
+
+	callback.open()
+	require.NoError(s, honest())
+	h.next()
+	s.until("the peer that stalls is timed out", func() bool {
+		s.pass(time.Second)
+		return at.Stats().Conns == 1
+	})
 }
 
 func (s *scene) renegotiationRefused() {
