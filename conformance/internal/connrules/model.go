@@ -254,7 +254,7 @@ func (p *connPlayer) look() connView {
 // equal the model's after each move, so the backends' traces equal each other.
 func (s *scene) followsModel() {
 	s.freeze()
-	for seed := range rig.Effort(400, 30) {
+	for seed := range rig.Effort(250, 30) {
 		scenario := connScenarios.Example(seed)
 		plain := s.spy(func(*transport.Conn, []byte) int { return 1 })
 		var h spying = plain

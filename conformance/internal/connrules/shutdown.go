@@ -23,12 +23,16 @@ var shutdownRules = []rule{
 	{"Server/Shutdown/RacesArrivals", (*scene).shutdownRacesArrivals},
 }
 
+// grace is how long a shutdown waits for a new client's request.
+const grace = time.Second
+
 func (s *scene) shutDown(target interface{ Shutdown(context.Context) error }) (wait func() error) {
 	ctx := looptest.Context(s)
 	return s.background(func() error { return target.Shutdown(ctx) })
 }
 
 func (s *scene) serverDrains() {
+	s.freeze()
 	h := s.spy(nil)
 	server := s.listen("unix", h, transport.Options{})
 	_, bystander := s.pair("unix", s.spy(echoInput), transport.Options{})
@@ -36,6 +40,7 @@ func (s *scene) serverDrains() {
 	busy, busyPeer := s.join(server, h)
 	busy.send(rig.Payload(overfull))
 	release := busy.Hold()
+	s.pass(grace)
 
 	done := s.shutDown(server)
 	idlePeer.expectEOF()
@@ -56,9 +61,11 @@ func (s *scene) serverDrains() {
 }
 
 func (s *scene) drainTakenOver() {
+	s.freeze()
 	h := drainSpy{s.spy(echoInput)}
 	server := s.listen("tcp", h, transport.Options{})
 	w, peer := s.join(server, h)
+	s.pass(grace)
 	s.on(func() { assert.NoError(s, server.Shutdown(context.Background())) })
 	w.await("drain")
 	done := s.shutDown(s.loop())
@@ -69,9 +76,11 @@ func (s *scene) drainTakenOver() {
 }
 
 func (s *scene) serverAborts() {
+	s.freeze()
 	h := drainSpy{s.spy(nil)}
 	server := s.listen("tcp", h, transport.Options{})
 	w, peer := s.join(server, h)
+	s.pass(grace)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	done := s.background(func() error { return server.Shutdown(ctx) })
@@ -97,12 +106,14 @@ func (s *scene) silentClient() {
 }
 
 func (s *scene) repliesSurviveShutdown() {
+	s.freeze()
 	g, h := s.group(2), s.spy(nil)
 	server := s.listenOn(g, loopbackTCP, h, transport.Config{})
 	withWorker, workerPeer := s.join(server, h)
 	withUpstream, upstreamPeer := s.join(server, h)
 	_, idlePeer := s.join(server, h)
 	finishWork, release := s.replyFromPool(withWorker), withUpstream.Hold()
+	s.clock.Advance(grace)
 	done := s.shutDown(g)
 	idlePeer.expectEOF()
 	idlePeer.hangUp()
