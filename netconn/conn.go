@@ -26,6 +26,7 @@ type Conn struct {
 	network *string // as it was given, for errors
 	reads   reading
 	writes  writing
+	http    *httpConn // nil unless an HTTPServer has accepted it
 
 	tlsPipe       atomic.Pointer[net.Conn] // see Detach
 	resetsOnClose atomic.Bool

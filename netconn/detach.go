@@ -51,6 +51,9 @@ func Detach(conn net.Conn, early []byte, h transport.Handler, opened func(*trans
 
 // unwrap returns a nil Conn if there is none, or if more than TLS stands above it.
 func unwrap(conn net.Conn) (c *Conn, session *tls.Conn) {
+	if h := httpConnOf(conn); h != nil {
+		conn = h.Conn
+	}
 	if session, _ = conn.(*tls.Conn); session != nil {
 		conn = session.NetConn()
 	}

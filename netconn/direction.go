@@ -1,6 +1,7 @@
 package netconn
 
 import (
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -14,14 +15,17 @@ import (
 type direction struct {
 	sync.Mutex
 	changed  sync.Cond
-	closed   bool  // by Close, which overrides everything else
-	ended    error // why no more bytes will pass
-	deadline time.Time
+	sleeper  func() // waits in place of a goroutine, and is called once
+	ended    error  // why no more bytes will pass
+	deadline instant
+	waitsEnd instant // a deadline for waiting only
 
 	// The timer is set only by a caller that has to wait, and is left alone if it is
 	// early. So pushing the deadline back, as servers do for each request, is free.
 	timer   *time.Timer
-	timerAt time.Time // zero unless it is running
+	timerAt instant // zero unless it is running
+
+	closed bool // by Close, which overrides everything else
 }
 
 // interrupted returns what stops a call even if it could make progress. The caller
@@ -30,7 +34,7 @@ func (d *direction) interrupted() error {
 	switch {
 	case d.closed:
 		return net.ErrClosed
-	case !d.deadline.IsZero() && time.Until(d.deadline) <= 0:
+	case d.deadline.passed():
 		return os.ErrDeadlineExceeded
 	default:
 		return nil
@@ -39,40 +43,78 @@ func (d *direction) interrupted() error {
 
 // wait returns once something may have changed. The caller holds the lock.
 func (d *direction) wait() error {
-	if loop.OnAnyLoop() {
+	switch {
+	case loop.OnAnyLoop():
 		return loop.ErrWouldBlock
+	case d.waitsEnd.passed():
+		return os.ErrDeadlineExceeded
 	}
-	if !d.deadline.IsZero() && (d.timerAt.IsZero() || d.deadline.Before(d.timerAt)) {
-		if d.timerAt = d.deadline; d.timer == nil {
-			d.timer = time.AfterFunc(time.Until(d.deadline), d.timerFired)
-		} else {
-			d.timer.Reset(time.Until(d.deadline))
-		}
-	}
+	d.wakeBy(d.waitsEnd)
+	d.wakeBy(d.deadline)
 	d.changed.Wait()
 	return nil
 }
 
-func (d *direction) timerFired() { d.change(func() { d.timerAt = time.Time{} }) }
+func (d *direction) wakeBy(end instant) {
+	if !end.before(d.timerAt) {
+		return
+	}
+	if d.timerAt = end; d.timer == nil {
+		d.timer = time.AfterFunc(time.Duration(end-now()), d.timerFired)
+	} else {
+		d.timer.Reset(time.Duration(end - now()))
+	}
+}
+
+func (d *direction) timerFired() { d.change(func() { d.timerAt = 0 }) }
+
+func (d *direction) stopTimer() {
+	if d.timer != nil {
+		d.timer.Stop()
+		d.timer, d.timerAt = nil, 0
+	}
+}
 
 // change runs fn under the lock, and has the waiting callers look again.
 func (d *direction) change(fn func()) {
 	d.Lock()
 	fn()
+	d.unlockAndTell()
+}
+
+func (d *direction) unlockAndTell() {
+	sleeper := d.sleeper
+	d.sleeper = nil
 	d.Unlock()
-	d.changed.Broadcast()
+	if d.changed.Broadcast(); sleeper != nil {
+		sleeper()
+	}
 }
 
 // setDeadline reports whether the connection is still open.
 func (d *direction) setDeadline(t time.Time) (open bool) {
+	deadline := instantOf(t)
 	d.Lock()
-	d.deadline, open = t, !d.closed
-	sooner := !t.IsZero() && (d.timerAt.IsZero() || t.Before(d.timerAt))
-	d.Unlock()
-	if sooner {
-		d.changed.Broadcast()
+	if d.deadline, open = deadline, !d.closed; deadline.before(d.timerAt) {
+		d.unlockAndTell()
+	} else {
+		d.Unlock()
 	}
 	return open
+}
+
+// limitWaits makes later calls time out at end, but only if they have to wait.
+func (d *direction) limitWaits(end instant) {
+	d.Lock()
+	d.waitsEnd = end
+	d.Unlock()
+}
+
+// hasTimedOut tells the deadline, or a timeout of the transport's, from the end of the waits.
+func (d *direction) hasTimedOut() bool {
+	d.Lock()
+	defer d.Unlock()
+	return d.deadline.passed() || errors.Is(d.ended, os.ErrDeadlineExceeded)
 }
 
 // end records the first reason why no more bytes will pass.
@@ -87,9 +129,8 @@ func (d *direction) end(reason error) {
 // close reports whether this call was the first.
 func (d *direction) close() (first bool) {
 	d.change(func() {
-		if first, d.closed = !d.closed, true; d.timer != nil {
-			d.timer.Stop()
-		}
+		first, d.closed = !d.closed, true
+		d.stopTimer()
 	})
 	return first
 }

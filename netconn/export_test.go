@@ -1,5 +1,7 @@
 package netconn
 
+import "time"
+
 func (c *Conn) Unread() int {
 	c.reads.Lock()
 	defer c.reads.Unlock()
@@ -9,5 +11,28 @@ func (c *Conn) Unread() int {
 func (c *Conn) HasReadTimer() bool {
 	c.reads.Lock()
 	defer c.reads.Unlock()
-	return !c.reads.timerAt.IsZero()
+	return c.reads.timerAt != 0
 }
+
+func (c *Conn) Asleep() bool {
+	c.reads.Lock()
+	defer c.reads.Unlock()
+	return c.reads.sleeper != nil
+}
+
+// AwaitsInput reports whether a Read of more than size bytes is waiting.
+func (c *Conn) AwaitsInput(size int) bool {
+	c.reads.Lock()
+	defer c.reads.Unlock()
+	return cap(c.reads.waiting) > size && len(c.reads.waiting) == 0
+}
+
+// TimeToRead returns zero if there is no deadline.
+func (c *Conn) TimeToRead() time.Duration {
+	c.reads.Lock()
+	defer c.reads.Unlock()
+	return max(time.Duration(c.reads.deadline-now()), 0)
+}
+
+// SleepAtOnce has the server's connections never count as busy. It comes before Serve.
+func (s *HTTPServer) SleepAtOnce() { s.busyPause = 0 }

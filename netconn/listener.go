@@ -104,24 +104,36 @@ func (l *Listener) regulate() {
 }
 
 func (l *Listener) enqueue(c *Conn) {
+	closed := false
 	l.change(func() {
-		if l.closed {
-			c.discard()
-		} else {
+		if closed = l.closed; !closed {
 			l.queue.Push(c)
 		}
 	})
+	if closed {
+		c.discard()
+	}
 }
 
-// discard resets a connection that nobody will accept.
+// discard resets a connection that nobody will accept. An HTTPServer closes its own.
 func (c *Conn) discard() {
-	c.resetsOnClose.Store(true)
-	_ = c.Close() // it has had no user to close it before
+	if c.http == nil {
+		c.resetsOnClose.Store(true)
+		_ = c.Close() // it has had no user to close it before
+	}
 }
 
 // Accept waits for the next connection, a [*Conn]. It fails with net.ErrClosed after
 // Close, or once the server has shut down. It is goroutine-safe.
 func (l *Listener) Accept() (net.Conn, error) {
+	c, err := l.accept()
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (l *Listener) accept() (*Conn, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.queue.Len() == 0 {
@@ -134,7 +146,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 		l.changed.Wait()
 	}
 	c := l.queue.Pop()
-	if l.regulate(); l.draining {
+	if l.regulate(); l.draining && (c.http == nil || !c.http.slept) {
 		l.lastAccept = time.Now()
 	}
 	return c, nil
@@ -177,14 +189,16 @@ func (l *Listener) Drain(ctx context.Context) error {
 // already accepted stay open. The address is free on return, except on a loop's
 // goroutine, where it does not wait. It is goroutine-safe.
 func (l *Listener) Close() (err error) {
+	var queued fifo.Queue[*Conn]
 	l.change(func() {
 		if l.closed {
 			err = l.opError("close", net.ErrClosed)
 		}
-		for l.closed = true; l.queue.Len() > 0; {
-			l.queue.Pop().discard()
-		}
+		l.closed, queued, l.queue = true, l.queue, queued
 	})
+	for queued.Len() > 0 {
+		queued.Pop().discard()
+	}
 	if stopped := l.server.StopAccepting(); !loop.OnAnyLoop() {
 		<-stopped
 	}

@@ -102,6 +102,19 @@ func (c *Conn) noteTaken(n int) {
 	}
 }
 
+// sleep has wake called once a Read would not wait.
+func (r *reading) sleep(wake func()) {
+	r.Lock()
+	r.sleeper, r.timeout, r.limit = wake, nil, leastReadAhead
+	if r.unread.Len() > 0 || r.ended != nil || r.interrupted() != nil {
+		r.unlockAndTell()
+		return
+	}
+	r.stopTimer()
+	r.wakeBy(r.deadline)
+	r.Unlock()
+}
+
 // abandon ends reading, and returns what was unread.
 func (r *reading) abandon() (unread buffer.Input) {
 	r.close()

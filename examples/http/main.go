@@ -1,5 +1,5 @@
 // Http runs an ordinary net/http server on loops, with HTTP/1.1 and unencrypted
-// HTTP/2.
+// HTTP/2. An idle connection has no goroutine and no buffer.
 package main
 
 import (
@@ -25,6 +25,7 @@ func main() {
 	server := &http.Server{Handler: mux, ReadTimeout: time.Minute, WriteTimeout: time.Minute, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
+	web := netconn.NewHTTPServer(server)
 
 	listen := func(loops loop.Set, addr string) (net.Addr, error) {
 		listener, err := netconn.Listen(loops, addr, netconn.Config{})
@@ -32,14 +33,14 @@ func main() {
 			return nil, err
 		}
 		go func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 				log.Fatal(err)
 			}
 		}()
 		return listener.Addr(), nil
 	}
 	// The server shuts down first, since the loops wait for it to close its connections.
-	example.Main(example.Program{Addr: "tcp://127.0.0.1:8080", Listen: listen, Stop: server.Shutdown})
+	example.Main(example.Program{Addr: "tcp://127.0.0.1:8080", Listen: listen, Stop: web.Shutdown})
 }
 
 func hello(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "hello over %s\n", r.Proto) }
