@@ -46,7 +46,7 @@ func (s *scene) serverDrains() {
 	idlePeer.expectEOF()
 	idlePeer.hangUp()
 	idle.closesWith(transport.ErrShutdown)
-	s.settle()
+	looptest.Await(s, server.StopAccepting())
 	assert.NoFileExists(s, server.Addr().String())
 	busyPeer.expect(rig.Payload(overfull))
 	busy.staysOpen()
