@@ -51,7 +51,7 @@ func (h *harness) runAll(ctx context.Context, workloads []workload.Workload, con
 
 func (h *harness) runWorkload(ctx context.Context, w workload.Workload, entrants []*entrant) (row report.Row, err error) {
 	job := workload.Job{Params: w.Params, Duration: h.duration, WarmUp: min(h.duration/4, time.Second)}
-	if h.duration == h.Duration { // a length that the user chose is kept
+	if !h.durationSet {
 		job.Duration = max(h.duration, w.MinTurn)
 	}
 	job.SharedCore = w.AllCores && w.Cores >= len(h.cpus) || w.Kind.HasUpstream() || w.Downloads > 0

@@ -48,7 +48,8 @@ func Samples() (rows []workload.Workload) {
 func Work(t *testing.T, s harness.Suite, w workload.Workload, contestant string, longest time.Duration) (err error) {
 	t.Helper()
 	for turn := 10 * time.Millisecond; turn <= longest; turn *= 3 {
-		r := Measure(t, s, "-workload", w.Name, "-only", contestant, "-conns", "2", "-timers", "5000", "-duration", turn.String(), "-repeats", "1")
+		r := Measure(t, s, "-workload", w.Name, "-only", contestant,
+			"-conns", "2", "-downloads", "2", "-timers", "1000", "-cores", "1", "-duration", turn.String(), "-repeats", "1")
 		require.Len(t, r.Rows, 1)
 		if err = idle(r.Rows[0]); err == nil {
 			break

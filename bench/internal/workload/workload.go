@@ -184,6 +184,9 @@ func (w Workload) Overridden(o Params) Workload {
 		w.Conns, w.Size = cmp.Or(o.Conns, w.Conns), cmp.Or(o.Size, w.Size)
 		w.Depth, w.Rate = cmp.Or(o.Depth, w.Depth), cmp.Or(o.Rate, w.Rate)
 	}
+	if w.Downloads > 0 {
+		w.Downloads = cmp.Or(o.Downloads, w.Downloads)
+	}
 	if w.Timers > 0 {
 		w.Timers = cmp.Or(o.Timers, w.Timers)
 	}
