@@ -1,6 +1,8 @@
 package contestant
 
 import (
+	"net/http"
+
 	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/wire"
 	"github.com/fairloop/fairloop/bench/internal/workload"
@@ -24,7 +26,9 @@ func serveAdapter(job workload.Job, group *loop.Group) (Subject, error) {
 	if err != nil {
 		return Subject{}, err
 	}
-	return ServeHTTP(listener, HTTPHandler(job)), nil
+	server := netconn.NewHTTPServer(&http.Server{Handler: HTTPHandler(job)})
+	go func() { Must(server.Serve(listener)) }()
+	return ListeningAt(listener.Addr()), nil
 }
 
 func serveWebSockets(job workload.Job, group *loop.Group) (Subject, error) {
