@@ -55,6 +55,8 @@ func (c *Conn) wantsInput() bool {
 		return false
 	case s.phase == phaseClosing:
 		return !c.hasDiscardedEnough()
+	case c.isShakingHands(): // a pause holds back only the handler's input
+		return true
 	case c.unoffered:
 		return false
 	default: // a broken connection must find out whether any input is left

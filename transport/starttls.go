@@ -94,6 +94,11 @@ func (c *Conn) checkPlain() error {
 	return nil
 }
 
+func (c *Conn) isShakingHands() bool {
+	t, ok := c.layer().(*tlsLayer)
+	return ok && t.handshake != nil
+}
+
 // beginTLS needs a resolved role.
 func (c *Conn) beginTLS(role TLSRole, config *tls.Config, done func()) {
 	t := c.addTLS(newHandshake(c, role, done))
