@@ -44,8 +44,8 @@ type Config struct {
 	OnReject func(task func()) error
 
 	// Spin bounds how long an idle loop polls before it sleeps, which it does only
-	// while that finds work in half of this time on average. It also bounds the
-	// polling of [Loop.Execute]. The default is 20 µs; a negative value is off.
+	// while that finds work in a fifth of this time on average. It also bounds the
+	// polling of [Loop.Execute]. The default is 50 µs; a negative value is off.
 	Spin time.Duration
 	// WheelTick is the precision of a [Timeout]. The default is 10 ms.
 	WheelTick time.Duration
@@ -81,7 +81,7 @@ var loopsNamed atomic.Int64
 func (c *Config) complete() error {
 	c.IORatio = cmp.Or(c.IORatio, DefaultIORatio)
 	c.QueueSize = cmp.Or(c.QueueSize, 1<<20)
-	c.Spin = cmp.Or(c.Spin, 20*time.Microsecond)
+	c.Spin = cmp.Or(c.Spin, 50*time.Microsecond)
 	c.WheelTick = cmp.Or(c.WheelTick, 10*time.Millisecond)
 	c.SlowThreshold = cmp.Or(c.SlowThreshold, 100*time.Millisecond)
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -14,7 +14,7 @@ import (
 // millisecond, less while goroutines keep waiting, and more if they take more.
 //
 // A loop without work sleeps, and holds no processor while it does. A sleep is taken
-// to cost half of Config.Spin, and three things can save one. Each is a [pace.Bet],
+// to cost a fifth of Config.Spin, and three things can save one. Each is a [pace.Bet],
 // made only while it has lately cost less than it saved:
 //
 //  1. poll for the next task of a submitter that waits for each answer;
@@ -34,7 +34,7 @@ type waiter struct {
 }
 
 func (l *Loop) initWaiting() error {
-	if sleepCost := l.config.Spin / 2; sleepCost > 0 {
+	if sleepCost := l.config.Spin / 5; sleepCost > 0 {
 		l.waiter.offering.Prize, l.waiter.spinning.Prize = sleepCost, sleepCost
 		l.lingerer.Allow(sleepCost)
 	}
@@ -64,7 +64,7 @@ func (l *Loop) selectEvents() bool {
 
 // awaitSubmitter polls for the next task of a submitter that lingers.
 func (l *Loop) awaitSubmitter() bool {
-	limit := l.lingerer.Idle(l.tasks.Head(), l.waiter.handedOver)
+	limit := l.lingerer.Idle(l.waiter.handedOver)
 	if l.waiter.handedOver = false; limit <= 0 {
 		return false
 	}

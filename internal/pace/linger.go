@@ -41,7 +41,7 @@ type Lingerer struct {
 	bet          Bet
 	inSpell      bool
 	streak       int
-	first, tasks uint64 // how many had run at the spell's start, and at the last Idle
+	first, tasks uint64 // how many had run at the spell's start, and have now
 	credit       time.Duration
 }
 
@@ -65,39 +65,36 @@ func (g *Lingerer) Missed() {
 // SawEvents records that the loop has more to do than serve a submitter.
 func (g *Lingerer) SawEvents() { g.streak = 0 }
 
-// Ran records how many tasks have run so far.
+// Ran records how many tasks have run, after each task phase.
 func (g *Lingerer) Ran(tasks uint64) {
+	ran := tasks - g.tasks
+	if ran == 0 {
+		return
+	}
+	if g.tasks, g.streak = tasks, min(g.streak+1, minStreak); ran > 1 {
+		g.streak = 0
+	}
 	if !g.inSpell {
 		return
 	}
+	g.credit = min(g.credit+g.bet.Prize/2, advance*g.bet.Prize)
 	if g.finished.Store(tasks); tasks >= g.until.Load() {
 		g.until.Store(0)
 	}
 }
 
-// Idle is called when the loop runs out of work. It takes the number of tasks that
-// have run, and whether the last one came just after the loop gave up its processor.
-// It returns how long to poll for the submitter, and Polled must follow unless that
-// is zero.
-func (g *Lingerer) Idle(tasks uint64, handedOver bool) time.Duration {
-	ran := tasks - g.tasks
-	g.tasks = tasks
-	if ran == 1 {
-		g.streak = min(g.streak+1, minStreak)
-	} else if ran > 1 {
-		g.streak = 0
-	}
+// Idle is called when the loop runs out of work, with whether the last work came
+// just after it gave up its processor. It returns how long to poll for the
+// submitter, and Polled must follow unless that is zero.
+func (g *Lingerer) Idle(handedOver bool) time.Duration {
 	switch {
 	case g.inSpell && g.Wanted():
-		if ran > 0 {
-			g.credit = min(g.credit+g.bet.Prize/2, advance*g.bet.Prize)
-		}
 	case g.inSpell:
 		g.end()
 	case g.streak == minStreak && handedOver && g.bet.Take():
 		g.misses.Store(0)
-		g.inSpell, g.first, g.credit = true, tasks, advance*g.bet.Prize
-		if g.until.Store(tasks + spellTasks); min(runtime.GOMAXPROCS(0), runtime.NumCPU()) == 1 {
+		g.inSpell, g.first, g.credit = true, g.tasks, advance*g.bet.Prize
+		if g.until.Store(g.tasks + spellTasks); min(runtime.GOMAXPROCS(0), runtime.NumCPU()) == 1 {
 			g.end() // the submitter would only keep the loop from running
 		}
 	}
@@ -120,13 +117,13 @@ func (g *Lingerer) Pause(waited time.Duration) {
 	}
 }
 
-
 func (g *Lingerer) end() {
 	g.until.Store(0)
 	g.inSpell, g.credit = false, 0
 	if g.tasks-g.first >= paidTasks {
 		g.bet.Settle(true, 0)
 	} else {
+		g.streak = 0
 		g.bet.Settle(false, g.bet.Prize)
 	}
 }

@@ -37,7 +37,7 @@ func (r *lingerRig) serve(rounds int, tasks uint64, gap time.Duration) (polled t
 	for range rounds {
 		r.ran += tasks
 		r.Ran(r.ran)
-		if limit := r.Idle(r.ran, !r.Wanted()); limit > 0 {
+		if limit := r.Idle(!r.Wanted()); limit > 0 {
 			r.Polled(min(gap, limit))
 			polled += min(gap, limit)
 		}
