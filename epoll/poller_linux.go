@@ -2,6 +2,7 @@ package epoll
 
 import (
 	"errors"
+	"math"
 	"os"
 	"syscall"
 	"time"
@@ -13,6 +14,9 @@ import (
 )
 
 const maxEvents = 128
+
+// longestSleep fits the 32-bit seconds of some systems. The loop then sleeps again.
+const longestSleep = math.MaxInt32 * time.Second
 
 // timerToken is the one token that is not a slot.
 const timerToken = -1
@@ -136,7 +140,7 @@ func (p *poller) wait(timeout time.Duration) (events []unix.EpollEvent, woken bo
 func (p *poller) sleep(timeout time.Duration) (woken bool, err error) {
 	if timeout > 0 || p.timerArmed {
 		// A zero value disarms the timer. Either way a past expiry is forgotten.
-		setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(timeout, 0)))}
+		setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(min(max(timeout, 0), longestSleep)))}
 		_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(p.timer), 0, uintptr(unsafe.Pointer(&setting)), 0, 0, 0)
 		if errno != 0 {
 			return false, os.NewSyscallError("timerfd_settime", errno)

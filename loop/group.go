@@ -44,6 +44,8 @@ type Group struct {
 	loops   []*Loop
 	balance Balance
 	turn    atomic.Uint64
+	running atomic.Int64
+	done    chan struct{}
 }
 
 // NewGroup starts a group of loops.
@@ -54,13 +56,15 @@ func NewGroup(config GroupConfig) (*Group, error) {
 	if config.Balance > LeastLoaded {
 		return nil, fmt.Errorf("loop: unknown balance %d: use RoundRobin or LeastLoaded", config.Balance)
 	}
-	g := &Group{balance: config.Balance}
-	for i := range cmp.Or(config.Loops, runtime.GOMAXPROCS(0)) {
+	g := &Group{balance: config.Balance, done: make(chan struct{})}
+	count := cmp.Or(config.Loops, runtime.GOMAXPROCS(0))
+	g.running.Store(int64(count))
+	for i := range count {
 		each := config.Config
 		if each.Name != "" {
 			each.Name += "-" + strconv.Itoa(i)
 		}
-		l, err := New(each)
+		l, err := start(each, g.loopTerminated)
 		if err != nil {
 			return nil, errors.Join(err, g.Shutdown(context.Background()))
 		}
@@ -95,6 +99,25 @@ func (l *Loop) load() int64 { return max(l.io.sockets.Load(), l.shutdown.holds.L
 // Loops returns the group's loops. It is goroutine-safe.
 func (g *Group) Loops() []*Loop { return slices.Clone(g.loops) }
 
+// SetIORatio is [Loop.SetIORatio] for all loops. It is goroutine-safe.
+func (g *Group) SetIORatio(ratio int) error {
+	for _, l := range g.loops {
+		if err := l.SetIORatio(ratio); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Done is closed when every loop has terminated. It is goroutine-safe.
+func (g *Group) Done() <-chan struct{} { return g.done }
+
+func (g *Group) loopTerminated() {
+	if g.running.Add(-1) == 0 {
+		close(g.done)
+	}
+}
+
 // Shutdown is [Loop.Shutdown] for all loops at once. Each keeps working until all
-// have drained. It is goroutine-safe.
+// have drained. It waits as that does, and is goroutine-safe.
 func (g *Group) Shutdown(ctx context.Context) error { return shutDown(ctx, g.loops) }

@@ -71,3 +71,25 @@ func TestGroupThatFailsToStartLeaksNothing(t *testing.T) {
 	}}})
 	assert.ErrorIs(t, err, exhausted)
 }
+
+func TestGroupSetsEveryRatio(t *testing.T) {
+	g := looptest.StartGroup(t, loop.GroupConfig{Loops: 2})
+	require.NoError(t, g.SetIORatio(80))
+	assert.ErrorContains(t, g.SetIORatio(101), "outside 1 to 100")
+	for _, l := range g.Loops() {
+		assert.Equal(t, 80, l.IORatio())
+	}
+}
+
+func TestGroupIsDoneWithItsLastLoop(t *testing.T) {
+	g := looptest.StartGroup(t, loop.GroupConfig{Loops: 2})
+	for _, l := range g.Loops() {
+		select {
+		case <-g.Done():
+			t.Fatal("a loop is still running")
+		default:
+		}
+		require.NoError(t, l.Shutdown(looptest.Context(t)))
+	}
+	looptest.Await(t, g.Done())
+}

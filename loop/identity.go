@@ -10,7 +10,7 @@ import (
 	"github.com/fairloop/fairloop/internal/race"
 )
 
-// goroutines holds the identity of every running loop's goroutine.
+// goroutines holds every running loop, by the identity of its goroutine.
 var goroutines sync.Map
 
 // InLoop reports whether the caller is this loop's goroutine. It is goroutine-safe.
@@ -18,9 +18,12 @@ func (l *Loop) InLoop() bool { return goid.Get() == l.goroutine }
 
 // OnAnyLoop reports whether the caller is some loop's goroutine, where a call that
 // waits must return [ErrWouldBlock] instead.
-func OnAnyLoop() bool {
-	_, found := goroutines.Load(goid.Get())
-	return found
+func OnAnyLoop() bool { return currentLoop() != nil }
+
+func currentLoop() *Loop {
+	value, _ := goroutines.Load(goid.Get())
+	l, _ := value.(*Loop)
+	return l
 }
 
 // mustBeInLoop panics off the loop, in builds with the race detector. That detector

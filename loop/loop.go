@@ -58,14 +58,15 @@ type Loop struct {
 	// The rest is written by the loop's goroutine alone.
 	_ cpu.CacheLinePad
 	anchor
-	now    time.Duration // the latest reading of the clock
-	io     ioState
-	share  share
-	runner runner
-	wheel  wheel
-	repair repair
-	waiter waiter
-	stats  counters
+	now     time.Duration // the latest reading of the clock
+	io      ioState
+	share   share
+	runner  runner
+	wheel   wheel
+	repair  repair
+	waiter  waiter
+	stats   counters
+	exiting bool // a callback has called runtime.Goexit
 }
 
 // run is the loop.
@@ -88,7 +89,10 @@ func (l *Loop) run() {
 
 // New starts a loop. The zero Config works. On systems other than Linux the error
 // wraps [errors.ErrUnsupported].
-func New(config Config) (*Loop, error) {
+func New(config Config) (*Loop, error) { return start(config, func() {}) }
+
+// start calls terminated just before the loop's Done is closed.
+func start(config Config, terminated func()) (*Loop, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
@@ -107,11 +111,17 @@ func New(config Config) (*Loop, error) {
 			started <- err
 			return
 		}
-		goroutines.Store(l.goroutine, nil)
+		goroutines.Store(l.goroutine, l)
 		close(started)
+		defer func() {
+			if l.State() == Terminated { // or else a panic is ending the process
+				goroutines.Delete(l.goroutine)
+				terminated()
+				close(l.done)
+			}
+		}()
+		defer l.abortAfterGoexit()
 		l.run()
-		goroutines.Delete(l.goroutine)
-		close(l.done)
 	})
 	if err := <-started; err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,6 +30,30 @@ func TestExecuteDoesNotAllocate(t *testing.T) {
 				<-ran
 			}
 		}))
+	})
+}
+
+func TestABusyLoopLetsGoOfFinishedTasks(t *testing.T) {
+	l := looptest.Start(t, loop.Config{Spin: time.Hour}) // it never sleeps
+	captured := new([256 << 10]byte)
+	reference := weak.Make(captured)
+	require.NoError(t, l.Execute(func() { captured[0]++ }))
+	looptest.Until(t, "what the task captured is freed", func() bool {
+		runtime.GC()
+		return reference.Value() == nil
+	})
+}
+
+// On 32-bit systems the seconds of a timespec hold only 68 years.
+func TestSleepTowardADistantTimer(t *testing.T) {
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+		b, err := looptest.Factory(kind)()
+		require.NoError(t, err)
+		b.Wake()
+		outcome, err := b.Wait(100 * 365 * 24 * time.Hour)
+		assert.NoError(t, err)
+		assert.Equal(t, backend.Woken, outcome)
+		assert.NoError(t, b.Close(nil))
 	})
 }
 

@@ -4,8 +4,11 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -141,4 +144,85 @@ func TestAnIdlePoolNeedsNoTimeToShutDown(t *testing.T) {
 	expired, cancel := context.WithCancel(t.Context())
 	cancel()
 	assert.NoError(t, startPoolRig(t, loop.PoolConfig{}).pool.Shutdown(expired))
+}
+
+func TestPoolGrowsToItsBoundAndShrinks(t *testing.T) {
+	const bound = 100
+	r := startPoolRig(t, loop.PoolConfig{Workers: bound})
+	workers := func() int {
+		var stacks strings.Builder
+		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
+		return strings.Count(stacks.String(), "loop.(*Pool).serve(")
+	}
+	assert.Zero(t, workers())
+	var finishes []func()
+	for i := range 2 * bound {
+		finishes = append(finishes, r.accept(r.loop, i))
+	}
+	looptest.Until(t, "the pool has grown", func() bool { return workers() >= bound })
+	assert.Equal(t, bound, workers())
+	for _, finish := range finishes {
+		finish()
+		looptest.Await(t, r.results)
+	}
+	looptest.Until(t, "the pool has shrunk", func() bool { return workers() == 0 })
+}
+
+// An abortable stands for a connection.
+type abortable struct {
+	loop.Origin
+	causes chan error
+}
+
+func (a abortable) AbortWithError(cause error) { a.causes <- cause }
+
+func TestPanicInDoneAbortsTheOrigin(t *testing.T) {
+	r := startPoolRig(t, loop.PoolConfig{})
+	conn := abortable{r.loop, make(chan error, 1)}
+	for _, origin := range []loop.Origin{conn, loop.InOrder(conn), loop.InOrder(loop.InOrder(conn))} {
+		require.NoError(t, loop.Submit(r.pool, origin, func() (int, error) { return 0, nil }, func(int, error) { panic(io.EOF) }))
+		assert.ErrorIs(t, looptest.Await(t, conn.causes), io.EOF)
+	}
+}
+
+func TestTimersCannotProlongAShutdown(t *testing.T) {
+	r := startPoolRig(t, loop.PoolConfig{Workers: 8})
+	submitFromTimer := func(period time.Duration, origin loop.Origin) error {
+		result := make(chan error, 1)
+		task := sync.OnceFunc(func() {
+			result <- loop.Submit(r.pool, origin, func() (int, error) { return 0, nil }, func(int, error) { r.results <- 0 })
+		})
+		var err error
+		if period == 0 {
+			_, err = r.loop.Schedule(0, task)
+		} else {
+			_, err = r.loop.ScheduleAtFixedRate(0, period, task)
+		}
+		require.NoError(t, err)
+		if err = looptest.Await(t, result); err == nil {
+			looptest.Await(t, r.results)
+		}
+		return err
+	}
+	proceed, chained := make(chan struct{}), make(chan error, 1)
+	require.NoError(t, loop.Submit(r.pool, r.loop, func() (int, error) {
+		<-proceed
+		return 0, nil
+	}, func(int, error) {
+		chained <- loop.Submit(r.pool, r.loop, func() (int, error) { return 0, nil }, func(_ int, err error) { chained <- err })
+	}))
+	release := r.loop.Hold()
+	looptest.On(t, r.loop, func() { assert.NoError(t, r.loop.Shutdown(context.Background())) })
+
+	conn := abortable{Origin: r.loop}
+	assert.NoError(t, submitFromTimer(time.Hour, r.loop), "a held request may depend on it")
+	assert.NoError(t, submitFromTimer(0, conn))
+	assert.ErrorIs(t, submitFromTimer(time.Hour, conn), loop.ErrClosed)
+	release()
+	assert.ErrorIs(t, submitFromTimer(0, r.loop), loop.ErrClosed, "only pool work is left")
+
+	close(proceed)
+	assert.NoError(t, looptest.Await(t, chained), "accepted work can go on")
+	assert.NoError(t, looptest.Await(t, chained))
+	looptest.Await(t, r.loop.Done())
 }

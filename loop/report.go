@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
@@ -10,6 +12,8 @@ import (
 
 	"github.com/fairloop/fairloop/internal/loopio"
 )
+
+var errGoexit = errors.New("loop: a callback called runtime.Goexit, as t.FailNow does; the loop is aborted")
 
 // A PanicError is a recovered panic.
 type PanicError struct {
@@ -40,6 +44,9 @@ func (l *Loop) guard(fn func()) { _ = loopio.Of(l).Guard(fn, fn) }
 
 // reportPanic is called while the panic unwinds, so that it sees the right stack.
 func (l *Loop) reportPanic(value any) error {
+	if value == nil {
+		value, l.exiting = errGoexit, true
+	}
 	err := &PanicError{Value: value, Stack: debug.Stack()}
 	if l.config.OnPanic != nil {
 		l.callHook(func() { l.config.OnPanic(err) })
@@ -47,6 +54,26 @@ func (l *Loop) reportPanic(value any) error {
 		l.logPanic(err)
 	}
 	return err
+}
+
+// abortAfterGoexit is deferred on the loop's goroutine. Nothing can stop a Goexit, and
+// a ring works on no other thread, so the loop shuts down from inside it.
+func (l *Loop) abortAfterGoexit() {
+	if !l.exiting || l.State() == Terminated {
+		return
+	}
+	l.exiting = false
+	defer l.abortAfterGoexit()
+	r := &l.runner
+	if r.timer = noTimer; r.inJob {
+		r.endJob(false)
+	}
+	for r.next < r.size {
+		l.runUntilPanic()
+	}
+	l.shutdown.aborted.Store(true)
+	_ = l.Shutdown(context.Background()) // on the loop it only begins
+	l.run()
 }
 
 func (l *Loop) logPanic(err *PanicError) {

@@ -17,7 +17,8 @@ type State uint32
 const (
 	// Running is the state of a new loop.
 	Running State = iota
-	// Draining loops still take tasks, timers and dials while their work ends.
+	// Draining loops still take tasks, timers and dials while their work ends. Only
+	// timers are kept from starting pool work and dials without end.
 	Draining
 	// Stopping loops refuse new work and run what they have accepted.
 	Stopping
@@ -34,10 +35,11 @@ func (s State) String() string {
 }
 
 type shutdown struct {
-	mu       sync.Mutex   // orders holds and hooks against the change to Stopping
-	holds    atomic.Int64 // raised only under mu
-	hooks    []func()
-	partners *partners
+	mu        sync.Mutex   // orders holds and hooks against the change to Stopping
+	holds     atomic.Int64 // raised only under mu
+	workHolds atomic.Int64 // those of them that pool work has
+	hooks     []func()
+	partners  *partners
 
 	changed    atomic.Bool // the loop should look again
 	aborted    atomic.Bool
@@ -146,39 +148,6 @@ func (l *Loop) OnShutdown(hook func()) error {
 	return nil
 }
 
-// Hold keeps a shutdown in its draining state, up to its deadline, until release
-// is called. Both are goroutine-safe, and a second release does nothing.
-func (l *Loop) Hold() (release func()) {
-	if l.io.Hold() != nil {
-		return func() {}
-	}
-	return sync.OnceFunc(l.io.Release)
-}
-
-func (io *ioState) Admit() error {
-	if io.loop.State() >= Stopping {
-		return ErrClosed
-	}
-	return nil
-}
-
-func (io *ioState) Hold() error {
-	s := &io.loop.shutdown
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if io.loop.State() >= Stopping {
-		return ErrClosed
-	}
-	s.holds.Add(1)
-	return nil
-}
-
-func (io *ioState) Release() {
-	if l := io.loop; l.shutdown.holds.Add(-1) == 0 && l.State() == Draining {
-		l.nudge()
-	}
-}
-
 func (l *Loop) noteAttached(slot uint32) {
 	if s := &l.shutdown; s.stage != 0 {
 		s.untold = append(s.untold, slot)
@@ -195,8 +164,8 @@ func (l *Loop) extendQuiet() {
 // advanceShutdown is called between rounds, and reports whether to run another.
 func (l *Loop) advanceShutdown() bool {
 	s := &l.shutdown
-	if l.State() == Running {
-		return true
+	if state := l.State(); state != Draining {
+		return state == Running
 	}
 	s.changed.Store(false)
 	aborted := s.aborted.Load()
@@ -275,7 +244,9 @@ func (l *Loop) terminate() {
 	l.gather()
 	l.publish(l.runQueued(never) + l.runTails())
 	l.timers.close() // again, for periodic timers that have just run
-	for _, hook := range l.shutdown.hooks {
+	for s := &l.shutdown; len(s.hooks) > 0; {
+		hook := s.hooks[0]
+		s.hooks = s.hooks[1:]
 		l.guard(hook)
 	}
 	l.tasks.Forget()

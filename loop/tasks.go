@@ -38,6 +38,8 @@ type runner struct {
 	batch      [maxStride]func()
 	next, size int
 
+	inJob  bool
+	timer  timerKind
 	stream stream
 	// catchingUp is the time that the timer at the front has spent on missed runs.
 	catchingUp time.Duration
@@ -109,10 +111,8 @@ func (l *Loop) runQueued(budget time.Duration) (used time.Duration) {
 				stride = 1
 			}
 		case r.jobs.Len() > 0:
-			if !r.jobs.At(0).job.run(l) {
-				r.jobs.Pop()
-				r.jobsRun++
-			}
+			r.inJob = true
+			r.endJob(r.jobs.At(0).job.run(l))
 			used += l.timeTasks(nil)
 			stride = 1
 		case budget != never && !r.stream.flowing && l.tasksDue():
@@ -131,6 +131,13 @@ func (l *Loop) runQueued(budget time.Duration) (used time.Duration) {
 			return used
 		}
 		l.yield()
+	}
+}
+
+func (r *runner) endJob(again bool) {
+	if r.inJob = false; !again {
+		r.jobs.Pop()
+		r.jobsRun++
 	}
 }
 

@@ -94,9 +94,11 @@ func (t *Timer) run(l *Loop) (again bool) {
 	if l.runner.catchingUp = 0; task == nil {
 		return false
 	}
-	if l.guard(task); t.period == 0 {
+	if t.period == 0 {
+		l.runTimerTask(oneShotTimer, task)
 		return false
 	}
+	l.runTimerTask(periodicTimer, task)
 	now := l.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()

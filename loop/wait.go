@@ -136,7 +136,6 @@ func (l *Loop) spin() bool {
 func (l *Loop) pollFor(limit time.Duration) (found bool, spent time.Duration) {
 	for start := l.realNow(); !found && spent < limit; found = l.poll() {
 		l.yield()
-		l.lingerer.Pause(spent)
 		spent = l.realNow() - start
 	}
 	return found, min(spent, limit)
@@ -196,8 +195,7 @@ func (l *Loop) linger() {
 		return
 	}
 	for start := monotonic(); !l.lingerer.Over(task); {
-		waited := monotonic() - start
-		if l.lingerer.Pause(waited); waited >= l.config.Spin {
+		if monotonic()-start >= l.config.Spin {
 			l.lingerer.Missed()
 			return
 		}

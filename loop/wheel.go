@@ -49,7 +49,7 @@ func (t *Timeout) run(l *Loop) (again bool) {
 	// While it waited in the task queue it may have been stopped or reset.
 	if t.set && t.filed == 0 && t.deadline <= l.now {
 		t.set = false
-		l.guard(t.task)
+		l.runTimerTask(oneShotTimer, t.task)
 	}
 	return false
 }

@@ -2,6 +2,7 @@ package metrics_test
 
 import (
 	"io"
+	"log/slog"
 	"net"
 	"testing"
 	"time"
@@ -37,7 +38,8 @@ func scrape(t *testing.T, collectors ...prometheus.Collector) map[string]float64
 
 func TestStuckLoopCanBeScraped(t *testing.T) {
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
-		l := looptest.Start(t, loop.Config{Backend: kind, Name: "a", QueueSize: 4, SlowThreshold: -1})
+		var clock looptest.Clock
+		l := looptest.Start(t, loop.Config{Backend: kind, Name: "a", QueueSize: 4, Clock: clock.Now, Logger: slog.New(slog.DiscardHandler)})
 		collector := metrics.NewCollector(l)
 		require.NoError(t, l.SetIORatio(70))
 		_, err := l.Schedule(time.Hour, func() {})
@@ -45,7 +47,11 @@ func TestStuckLoopCanBeScraped(t *testing.T) {
 		looptest.Block(t, l)
 		for l.Execute(func() {}) == nil {
 		}
+		assert.Zero(t, scrape(t, collector)["fairloop_loop_held_seconds a"])
+		clock.Advance(time.Hour + time.Minute)
 		values := scrape(t, collector)
+		assert.EqualValues(t, 3660, values["fairloop_loop_held_seconds a"])
+		assert.EqualValues(t, 60, values["fairloop_loop_timer_delay_seconds a"])
 		assert.EqualValues(t, 70, values["fairloop_loop_io_ratio_configured_percent a"])
 		assert.EqualValues(t, 4, values["fairloop_loop_pending_tasks a"])
 		assert.EqualValues(t, 1, values["fairloop_loop_pending_timers a"])

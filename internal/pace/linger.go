@@ -21,8 +21,6 @@ const (
 	minStreak = 8
 	// A spell ends once submitters have lingered in vain this often.
 	maxMisses = 8
-	// promptly is how soon the other side answers if it has a core of its own.
-	promptly = 2 * time.Microsecond
 )
 
 // A Lingerer has a goroutine that submits one task at a time, and waits for each
@@ -105,15 +103,6 @@ func (g *Lingerer) Idle(handedOver bool) time.Duration {
 func (g *Lingerer) Polled(d time.Duration) {
 	if g.credit -= d; g.credit <= 0 {
 		g.end()
-	}
-}
-
-// Pause is called by either side of a spell between its polls, with the time that it
-// has waited. The kernel often leaves both on one core, and parts them only once it
-// sees that both want to run. It is goroutine-safe.
-func (g *Lingerer) Pause(waited time.Duration) {
-	if waited >= promptly && g.Wanted() {
-		yieldCore()
 	}
 }
 
