@@ -62,8 +62,9 @@ func (l *Loop) runTasks() {
 
 	var used time.Duration
 	if budget >= 0 {
+		queued := l.runner.known - l.tasks.Head()
 		used = l.runQueued(budget)
-		l.lingerer.Ran(l.tasks.Head())
+		l.lingerer.Ran(queued, l.tasks.Head())
 	}
 	used += l.runTails()
 	l.waiter.ranCode = l.waiter.ranCode || used > 0

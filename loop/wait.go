@@ -23,14 +23,15 @@ import (
 //
 // The bets are the loop's own, so none of this takes a lock that loops share.
 
-// briefSleep is about the longest sleep that a waiting submitter causes.
-const briefSleep = 200 * time.Microsecond
+// Giving the processor to a submitter and getting it back takes about this long if
+// that switches threads, as it does for a loop that is locked to one.
+const minSlowHandOver, maxSlowHandOver = 5 * time.Microsecond, 200 * time.Microsecond
 
 type waiter struct {
 	offering, spinning pace.Bet
 	yielder            pace.Yielder
 	ranCode            bool // since the loop last ran out of work
-	handedOver         bool // the last work came just after the loop gave up its processor
+	slowHandOver       bool // is how the last work came
 }
 
 func (l *Loop) initWaiting() error {
@@ -64,8 +65,8 @@ func (l *Loop) selectEvents() bool {
 
 // awaitSubmitter polls for the next task of a submitter that lingers.
 func (l *Loop) awaitSubmitter() bool {
-	limit := l.lingerer.Idle(l.waiter.handedOver)
-	if l.waiter.handedOver = false; limit <= 0 {
+	limit := l.lingerer.Idle(l.waiter.slowHandOver)
+	if l.waiter.slowHandOver = false; limit <= 0 {
 		return false
 	}
 	found, spent := l.pollFor(limit)
@@ -83,11 +84,18 @@ func (l *Loop) offer() bool {
 	}
 	runtime.Gosched()
 	away := l.tick()
-	if w.handedOver = l.hasWork(); w.handedOver {
-		away = 0 // it was their time
+	if !l.hasWork() {
+		w.offering.Settle(false, away)
+		return false
 	}
-	w.offering.Settle(w.handedOver, away)
-	return w.handedOver && l.poll()
+	w.offering.Settle(true, 0) // the time was theirs
+	w.noteHandOver(away)
+	return l.poll()
+}
+
+// noteHandOver takes how long the loop was without its processor until work came.
+func (w *waiter) noteHandOver(away time.Duration) {
+	w.slowHandOver = away >= minSlowHandOver && away < maxSlowHandOver
 }
 
 // poll looks for work without blocking.
@@ -163,7 +171,7 @@ func (l *Loop) sleep() bool {
 	})
 	slept := l.tick()
 	l.waiter.yielder.Slept(slept)
-	l.waiter.handedOver = slept < briefSleep
+	l.waiter.noteHandOver(slept)
 	l.noteWait(outcome)
 	return l.io.ready || l.hasWork()
 }

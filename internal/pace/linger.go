@@ -13,10 +13,10 @@ const (
 	// that it still waits for its answers.
 	spellTasks = 4096
 	// A spell of fewer tasks than this was not worth its polling.
-	paidTasks = 64
+	paidTasks = 512
 	// A spell may poll for this many sleeps' worth beyond what it has saved. It needs
 	// that at its start, for another thread to take over the parked submitter.
-	advance = 20
+	advance = 100
 	// A spell begins only after this many tasks in a row came singly, with no events between.
 	minStreak = 8
 	// A spell ends once submitters have lingered in vain this often.
@@ -63,13 +63,13 @@ func (g *Lingerer) Missed() {
 // SawEvents records that the loop has more to do than serve a submitter.
 func (g *Lingerer) SawEvents() { g.streak = 0 }
 
-// Ran records how many tasks have run, after each task phase.
-func (g *Lingerer) Ran(tasks uint64) {
-	ran := tasks - g.tasks
-	if ran == 0 {
+// Ran records a task phase that began with some tasks queued, and brought the
+// number that have run to tasks.
+func (g *Lingerer) Ran(queued, tasks uint64) {
+	if tasks == g.tasks {
 		return
 	}
-	if g.tasks, g.streak = tasks, min(g.streak+1, minStreak); ran > 1 {
+	if g.tasks, g.streak = tasks, min(g.streak+1, minStreak); queued > 1 {
 		g.streak = 0
 	}
 	if !g.inSpell {
@@ -82,14 +82,14 @@ func (g *Lingerer) Ran(tasks uint64) {
 }
 
 // Idle is called when the loop runs out of work, with whether the last work came
-// just after it gave up its processor. It returns how long to poll for the
+// by a slow hand-over of its processor. It returns how long to poll for the
 // submitter, and Polled must follow unless that is zero.
-func (g *Lingerer) Idle(handedOver bool) time.Duration {
+func (g *Lingerer) Idle(slowHandOver bool) time.Duration {
 	switch {
 	case g.inSpell && g.Wanted():
 	case g.inSpell:
 		g.end()
-	case g.streak == minStreak && handedOver && g.bet.Take():
+	case g.streak == minStreak && slowHandOver && g.bet.Take():
 		g.misses.Store(0)
 		g.inSpell, g.first, g.credit = true, g.tasks, advance*g.bet.Prize
 		if g.until.Store(g.tasks + spellTasks); min(runtime.GOMAXPROCS(0), runtime.NumCPU()) == 1 {

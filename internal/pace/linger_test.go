@@ -36,7 +36,7 @@ func withProcessors(t *testing.T, n int) {
 func (r *lingerRig) serve(rounds int, tasks uint64, gap time.Duration) (polled time.Duration) {
 	for range rounds {
 		r.ran += tasks
-		r.Ran(r.ran)
+		r.Ran(tasks, r.ran)
 		if limit := r.Idle(!r.Wanted()); limit > 0 {
 			r.Polled(min(gap, limit))
 			polled += min(gap, limit)
@@ -70,7 +70,7 @@ func TestNobodyLingersInVain(t *testing.T) {
 	const rounds = 100_000
 	assert.Zero(t, newLingerRig(t, 1).serve(rounds, 1, time.Microsecond), "one processor")
 	assert.Zero(t, newLingerRig(t, 2).serve(rounds, 2, time.Microsecond), "a backlog")
-	assert.Less(t, newLingerRig(t, 2).serve(rounds, 1, 3*sleepCost), rounds*sleepCost/10, "tasks far apart")
+	assert.Less(t, newLingerRig(t, 2).serve(rounds, 1, 2*sleepCost), rounds*sleepCost/2, "tasks far apart")
 
 	r := newLingerRig(t, 2)
 	for range 100 {
