@@ -39,7 +39,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		EveryBackend: true,
 		// Many short turns even out a noisy machine better than a few long ones.
 		Workloads: "echo-64,flood,memory",
-		Duration:  250 * time.Millisecond,
+		Duration:  160 * time.Millisecond,
 		Repeats:   7,
 	}.Main(ctx, args, stdout, stderr)
 }

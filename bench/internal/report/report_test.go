@@ -53,13 +53,14 @@ func TestTargetsNameWhoRanAndMarkMisses(t *testing.T) {
 }
 
 func TestADifferenceWithinTheNoiseIsATie(t *testing.T) {
-	peer := rates("net", false, 90, 100, 110)
+	peer := rates("net", false, 90, 100, 110, 100, 100)
 	for want, test := range map[string]struct {
 		target float64
 		turns  []float64
 	}{
 		"| 95.0 (0.95x tie) |":    {1, []float64{94, 95, 96}},
-		"| **115 (1.15x tie)** |": {1.2, []float64{105, 115, 125}},
+		"| **115 (1.15x tie)** |": {1.2, []float64{120, 115, 105}},
+		"| 106 (1.06x) |":         {1, []float64{96, 106, 116}},
 		"| **85.0 (0.85x)** |":    {1, []float64{84, 85, 86}},
 		"| 102 (1.02x tie) |":     {1, []float64{102}},
 		"| 200 (2.00x) |":         {1, []float64{50, 190, 200, 210, 220}},

@@ -44,9 +44,8 @@ func (r Result) Median(m metric.Metric) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// usual is the range of the turns. Of five or more, it leaves out the best and the worst.
-func (r Result) usual(m metric.Metric) (low, high float64) {
-	values := r.sorted(m)
+// usual is the range of sorted values. Of five or more, it leaves out the least and the greatest.
+func usual(values []float64) (low, high float64) {
 	switch {
 	case len(values) < 2:
 		return math.NaN(), math.NaN()
@@ -56,20 +55,25 @@ func (r Result) usual(m metric.Metric) (low, high float64) {
 	return values[0], values[len(values)-1]
 }
 
-// spread is half the usual range, as a percentage of the median.
+// spread is half the usual range of the turns, as a percentage of their median.
 func (r Result) spread(m metric.Metric) float64 {
-	low, high := r.usual(m)
+	low, high := usual(r.sorted(m))
 	return 50 * (high - low) / math.Abs(r.Median(m))
 }
 
-// ties reports that the turns cannot tell two contestants apart: their usual ranges
-// overlap, or their medians are closer than one program's are from run to run.
+// ties reports that the run cannot tell two contestants apart: each is ahead in some
+// rounds, or their medians are closer than one program's are from run to run. Turns
+// are compared within a round, since the machine's speed drifts between rounds.
 func (r Result) ties(other Result, m metric.Metric) bool {
-	const drift = 1.03
-	low, high := r.usual(m)
-	otherLow, otherHigh := other.usual(m)
+	const closest = 1.03
+	var leads []float64
+	for round := range min(len(r.Samples), len(other.Samples)) {
+		leads = append(leads, r.Samples[round][m]-other.Samples[round][m])
+	}
+	slices.Sort(leads)
+	low, high := usual(leads)
 	ratio := m.Ratio(r.Median(m), other.Median(m))
-	return low <= otherHigh && otherLow <= high || ratio < drift && 1/ratio < drift
+	return low <= 0 && high >= 0 || ratio < closest && 1/ratio < closest
 }
 
 // clientBound reports that the client had next to no time to spare, or much less
