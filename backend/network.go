@@ -88,8 +88,11 @@ type Address struct {
 	Name string
 }
 
-// AddressOf converts an address of package net. It is goroutine-safe.
+// AddressOf converts an address of package net, which may be nil. It is goroutine-safe.
 func AddressOf(addr net.Addr) Address {
+	if addr == nil {
+		return Address{}
+	}
 	if tcp, ok := addr.(*net.TCPAddr); ok {
 		ip := tcp.AddrPort()
 		return Address{IP: netip.AddrPortFrom(ip.Addr().Unmap(), ip.Port())}

@@ -54,7 +54,11 @@ func takeStream(conn net.Conn) (backend.Stream, error) {
 	if err != nil {
 		return backend.Stream{}, err
 	}
-	return backend.Stream{FD: fd, Local: backend.AddressOf(conn.LocalAddr()), Peer: backend.AddressOf(conn.RemoteAddr())}, nil
+	stream := backend.Stream{FD: fd, Local: backend.AddressOf(conn.LocalAddr()), Peer: backend.AddressOf(conn.RemoteAddr())}
+	if !stream.Local.IsUnix() && stream.Peer.IsUnix() { // net.FileConn met a connection that was already reset
+		stream.Peer.IP = sys.FormerPeer(fd)
+	}
+	return stream, nil
 }
 
 // takeOver moves a socket of package net out of Go's poller. It closes the original,

@@ -84,3 +84,13 @@ func LocalAddress(fd int32) netip.AddrPort { return socketName(unix.SYS_GETSOCKN
 
 // PeerAddress returns an IP socket's peer, or zero if it has none.
 func PeerAddress(fd int32) netip.AddrPort { return socketName(unix.SYS_GETPEERNAME, fd) }
+
+// FormerPeer is PeerAddress also for a stream that has been reset.
+func FormerPeer(fd int32) netip.AddrPort {
+	// The kernel refuses more room than the address needs.
+	raw := socketOption[rawAddress](fd, unix.SO_PEERNAME)
+	if raw.Family == unix.AF_UNSPEC {
+		*raw.inet4() = socketOption[unix.RawSockaddrInet4](fd, unix.SO_PEERNAME)
+	}
+	return raw.get(fd)
+}

@@ -176,6 +176,11 @@ func SendFile(fd, file int32, offset int64, size int) (int, syscall.Errno) {
 	if errno := Fault(CallSendFile); errno != 0 {
 		return 0, errno
 	}
+	// The call has no flag that keeps it from waiting for the peer, and any copy of the
+	// socket can have made that blocking.
+	if anyOption.Load() {
+		_ = unix.SetNonblock(int(fd), true) // if it fails, so does the send
+	}
 	return counted(unix.Sendfile(int(fd), int(file), &offset, size))
 }
 

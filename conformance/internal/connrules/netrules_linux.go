@@ -26,6 +26,7 @@ var linuxAsNetRules = []rule{
 	{"Connections/AsPackageNet/FallbackBetweenFamilies", (*scene).fallsBackAsNet},
 	{"Connections/AsPackageNet/QueuedClientsAreConfigured", (*scene).queuedClientsConfigured},
 	{"Connections/AsPackageNet/SharedListenerTurnsBlocking", (*scene).listenerTurnsBlocking},
+	{"Connections/AsPackageNet/SharedConnectionTurnsBlocking", (*scene).connectionTurnsBlocking},
 }
 
 type addressed interface {
