@@ -76,6 +76,10 @@ func (c *Conn) SetLinger(seconds int) error {
 	return c.setError(!c.writes.isClosed())
 }
 
+// Transport returns the connection underneath, for its ID, counters, TLS state and PROXY fields.
+// Leave its I/O, handler and state alone. It is goroutine-safe.
+func (c *Conn) Transport() *transport.Conn { return c.raw }
+
 // LocalAddr returns this end's address. It is goroutine-safe.
 func (c *Conn) LocalAddr() net.Addr { return c.raw.LocalAddr() }
 

@@ -43,6 +43,9 @@ func (c *Conn) noteStall(k *clocks) {
 // lookAtOutput notes whether the peer has taken anything from the kernel since the last look.
 func (c *Conn) lookAtOutput(k *clocks) {
 	queued := int32(c.home.io.Network().Unacknowledged(c.fd))
+	if c.home.unix && c.lingers() {
+		queued = 0 // it is in the peer's own queue, where a close leaves it
+	}
 	k.lookedAt = c.home.loop.Now()
 	if k.queued > 0 && queued != k.queued {
 		k.lastProgress, k.silentSince[idleTimeout] = k.lookedAt, k.lookedAt
