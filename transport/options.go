@@ -65,6 +65,10 @@ type SocketOptions struct {
 	Control func(fd uintptr) error
 }
 
+// Check returns the error that a listen or a dial with these options would, for code that keeps
+// them for later. It is goroutine-safe.
+func (o Options) Check() error { return o.complete() }
+
 func (o *Options) complete() error {
 	o.HighWatermark = cmp.Or(o.HighWatermark, 256<<10)
 	o.LowWatermark = cmp.Or(o.LowWatermark, o.HighWatermark/2)

@@ -48,6 +48,7 @@ func TestUnansweredCloseEndsWithoutLosingOutput(t *testing.T) {
 			assert.NoError(t, c.Send(websocket.Binary, []byte(message)))
 			assert.NoError(t, c.Close(websocket.Normal, ""))
 		})
+		s.pass(0) // the deadline is set at the next flush
 		s.pass(5 * time.Second)
 		p.expect(ws.OpBinary, message)
 		p.expectClose(websocket.Normal)

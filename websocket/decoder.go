@@ -72,7 +72,7 @@ func (d *decoder) decode(data []byte, r rules) (consumed int, got event, payload
 	case !inPlace && op.isControl():
 		return 0, gotNothing, nil, nil
 	case !inPlace:
-		return d.beginFrame(h, rest, r)
+		return d.beginFrame(&h, rest, r)
 	case h.length > uint64(r.maxMessage) && !op.isControl():
 		return 0, gotNothing, nil, tooLarge(r.maxMessage)
 	}
@@ -116,7 +116,7 @@ func (d *decoder) check(first, second byte, r rules) string {
 }
 
 // beginFrame starts on a data frame that cannot be delivered from where it is.
-func (d *decoder) beginFrame(h header, rest []byte, r rules) (int, event, []byte, *CloseError) {
+func (d *decoder) beginFrame(h *header, rest []byte, r rules) (int, event, []byte, *CloseError) {
 	if d.partial == nil {
 		d.partial = partials.Get().(*partial)
 		*d.partial = partial{isText: h.opcode() == opText, deflated: h.compressed(), text: textBetween}
@@ -130,7 +130,7 @@ func (d *decoder) beginFrame(h header, rest []byte, r rules) (int, event, []byte
 	case h.length == 0 && !h.final():
 		return int(h.size), gotEmptyFragment, nil, nil
 	}
-	p.frame, p.left = h, int(h.length)
+	p.frame, p.left = *h, int(h.length)
 	consumed, got, payload, violation := p.add(rest, r)
 	return int(h.size) + consumed, got, payload, violation
 }

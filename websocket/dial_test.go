@@ -43,7 +43,7 @@ func TestClientTalksToTheServerOnEveryRoute(t *testing.T) {
 			require.Equal(t, message, looptest.Await(t, messages))
 		}
 		require.NoError(t, c.Close(websocket.Normal, "done"))
-		assert.Equal(t, "done", s.requireClosed(t, websocket.Normal, io.EOF).Reason)
+		assert.Equal(t, "done", s.requireClosed(t, websocket.Normal, io.EOF))
 		client.requireClosed(t, websocket.Normal, net.ErrClosed)
 	})
 }

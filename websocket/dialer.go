@@ -35,7 +35,7 @@ type dialer struct {
 }
 
 func (d *dialer) OnOpen(raw *transport.Conn) {
-	l := d.home.loop
+	l, ctx := d.home.loop, d.ctx
 	abortUnlessFinished := func(cause error) {
 		if !d.finished {
 			raw.AbortWithError(cause)
@@ -43,8 +43,8 @@ func (d *dialer) OnOpen(raw *transport.Conn) {
 	}
 	timeout := l.NewTimeout(func() { abortUnlessFinished(os.ErrDeadlineExceeded) })
 	timeout.Reset(d.timeout - (l.Now() - d.began))
-	stop := context.AfterFunc(d.ctx, func() {
-		_ = loopio.Of(l).Post(func() { abortUnlessFinished(d.ctx.Err()) }) // or the loop has closed it
+	stop := context.AfterFunc(ctx, func() {
+		_ = loopio.Of(l).Post(func() { abortUnlessFinished(ctx.Err()) }) // or the loop has closed it
 	})
 	d.stopWatching = func() {
 		timeout.Stop()
@@ -81,10 +81,12 @@ func (d *dialer) OnData(raw *transport.Conn, data []byte) int {
 		raw.AbortWithError(err)
 		return 0
 	}
-	d.finish()
+	home, done := d.home, d.done
+	d.stopWatching()
+	*d = dialer{finished: true} // the connection keeps its first handler, and need not keep the rest
 	raw.SetHandler((*wire)(c))
-	defer d.done(c, response, nil) // also if OnOpen panics
-	c.open(raw, d.home)
+	defer done(c, response, nil) // also if OnOpen panics
+	c.open(raw, home)
 	return size
 }
 
@@ -124,13 +126,9 @@ func (d *dialer) accept(r *http.Response) (*Conn, error) {
 	return newConn(agreed, uint8(1+slices.IndexFunc(options.Subprotocols, func(name string) bool { return slices.Contains(chosen, name) }))), nil
 }
 
-func (d *dialer) finish() {
-	d.finished = true
-	d.stopWatching()
-}
-
 func (d *dialer) OnClose(_ *transport.Conn, cause error) {
-	if d.finish(); errors.Is(cause, io.EOF) {
+	d.stopWatching()
+	if d.finished = true; errors.Is(cause, io.EOF) {
 		cause = io.ErrUnexpectedEOF
 	}
 	if !errors.Is(cause, ErrHandshake) {

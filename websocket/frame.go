@@ -51,9 +51,9 @@ type header struct {
 	size   uint8 // of the header itself
 }
 
-func (h header) opcode() opcode   { return opcode(h.first & opcodeBits) }
-func (h header) final() bool      { return h.first&finalBit != 0 }
-func (h header) compressed() bool { return h.first&compressedBit != 0 }
+func (h *header) opcode() opcode   { return opcode(h.first & opcodeBits) }
+func (h *header) final() bool      { return h.first&finalBit != 0 }
+func (h *header) compressed() bool { return h.first&compressedBit != 0 }
 
 // parse reads a header from data, which has at least two bytes, and reports whether
 // all of it was there.

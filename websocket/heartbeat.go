@@ -89,7 +89,8 @@ func (c *Conn) beat() {
 		p.ahead -= int32(math.Ceil(readable))
 	default:
 		// What is left of ahead takes less than a period to read.
-		c.after(min(lastChance, period)+time.Duration(p.ahead)*time.Second/slowestReader, c.dropIfSilent)
+		ping := p.pingAt
+		c.after(min(lastChance, period)+time.Duration(p.ahead)*time.Second/slowestReader, func() { c.dropIfSilentSince(ping) })
 	}
 }
 
@@ -97,8 +98,8 @@ func (c *Conn) beat() {
 // would not be read. If its own output pauses it, the transport's timeout applies.
 func (c *Conn) mayBeAlive() bool { return !c.pulse.silent || c.raw.Paused() }
 
-func (c *Conn) dropIfSilent() {
-	if c.mayBeAlive() || c.closeSent || c.raw.Closed() {
+func (c *Conn) dropIfSilentSince(ping int64) {
+	if c.pulse.pingAt != ping || c.mayBeAlive() || c.closeSent || c.raw.Closed() {
 		return
 	}
 	c.home.counters.unanswered.Add(1)

@@ -63,6 +63,23 @@ func TestHeartbeatGivesASlowReaderTimeToReachThePing(t *testing.T) {
 	})
 }
 
+func TestLateAnswerIsNotBlamedForTheNextPing(t *testing.T) {
+	each(t, setup{}, func(t *testing.T, s *scene) {
+		p, c := s.open()
+		message := noise(99 << 10) // nearly a period's worth, so the verdict follows the next ping
+		require.NoError(t, c.Send(websocket.Binary, []byte(message)))
+		p.expect(ws.OpBinary, message)
+		s.pass(period)
+		s.pass(period)
+		p.send(p.takePing())
+		p.roundTrip()
+		s.pass(period)
+		s.pass(time.Second)
+		p.takePing()
+		p.roundTrip()
+	})
+}
+
 func TestHeartbeatSparesAPausedConnection(t *testing.T) {
 	each(t, setup{}, func(t *testing.T, s *scene) {
 		p, c := s.open()

@@ -83,7 +83,7 @@ func TestEachViolationClosesWithItsCodeAfterEarlierReplies(t *testing.T) {
 			p.expect(ws.OpText, "before")
 			reason := p.expectClose(v.code)
 			p.expectEnd()
-			assert.Equal(t, reason, s.requireClosed(t, v.code, v.cause).Reason)
+			assert.Equal(t, reason, s.requireClosed(t, v.code, v.cause))
 		}
 		bystander.send(frame(text|deflated, compress(t, "it was not agreed")))
 		bystander.expectClose(websocket.ProtocolError)

@@ -55,12 +55,12 @@ func (r *recorder) OnMessage(c *websocket.Conn, kind websocket.Kind, message []b
 	r.onMessage(c, kind, message)
 }
 
-func (r *recorder) requireClosed(t *testing.T, code websocket.Code, cause error) *websocket.CloseError {
+func (r *recorder) requireClosed(t *testing.T, code websocket.Code, cause error) (reason string) {
 	t.Helper()
 	closed := looptest.Await(t, r.closed)
 	require.ErrorIs(t, closed, cause)
 	require.Equal(t, code, closed.Code)
-	return closed
+	return closed.Reason
 }
 
 // A route is one way for a connection to reach the server.
@@ -216,7 +216,10 @@ func (p *peer) response() *http.Response {
 
 func (p *peer) next() ws.Frame {
 	p.t.Helper()
-	f, err := ws.ReadFrame(p.reader)
+	header, err := ws.ReadHeader(p.reader)
+	require.NoError(p.t, err)
+	f := ws.Frame{Header: header, Payload: make([]byte, header.Length)}
+	_, err = io.ReadFull(p.reader, f.Payload)
 	require.NoError(p.t, err)
 	return f
 }

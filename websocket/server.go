@@ -57,7 +57,7 @@ func NewServer(loops loop.Set, handler Handler, config Config) (*Server, error) 
 		return nil, fmt.Errorf("websocket: MemoryBudget is negative (%d)", config.MemoryBudget)
 	}
 	origins, err := newOriginPolicy(config.Origins)
-	if err = cmp.Or(err, config.complete()); err != nil {
+	if err = cmp.Or(err, config.complete(), config.Transport.Check()); err != nil {
 		return nil, err
 	}
 	return &Server{

@@ -141,7 +141,7 @@ func (s *Server) takeOver(c *Conn, conn net.Conn, early []byte, opened func(*tra
 	}
 	adopted := make(chan error, 1)
 	config := transport.DialConfig{Options: s.config.Transport, Input: early, Budget: s.budget}
-	if err := transport.Adopt(s.loops.Next(), conn, adoption{c: c, opened: opened}, config, func(_ *transport.Conn, err error) { adopted <- err }); err != nil {
+	if err := transport.Adopt(s.loops.Next(), conn, &adoption{c: c, opened: opened}, config, func(_ *transport.Conn, err error) { adopted <- err }); err != nil {
 		return err
 	}
 	return <-adopted
@@ -154,9 +154,11 @@ type adoption struct {
 	opened func(*transport.Conn)
 }
 
-func (a adoption) OnOpen(raw *transport.Conn) {
+func (a *adoption) OnOpen(raw *transport.Conn) {
+	opened := a.opened
+	a.opened = nil // the connection keeps its first handler, and need not keep the response
 	raw.SetHandler((*wire)(a.c))
-	a.opened(raw)
+	opened(raw)
 }
 
 // open answers from the loop, so that the client cannot be ahead of OnOpen, and the

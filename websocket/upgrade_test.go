@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/transport"
 	"github.com/fairloop/fairloop/websocket"
 )
 
@@ -33,9 +35,29 @@ func TestEveryRouteKeepsEarlyBytesAndClosesInOrder(t *testing.T) {
 		p.expect(ws.OpBinary, "last")
 		p.expectClose(4000)
 		p.expectEnd()
-		assert.Equal(t, "bye", s.requireClosed(t, 4000, io.EOF).Reason)
+		assert.Equal(t, "bye", s.requireClosed(t, 4000, io.EOF))
 		assert.Error(t, c.Context().Err())
 	})
+}
+
+func TestIdleConnectionHoldsNoGoroutineOrBuffer(t *testing.T) {
+	const count, limit = 100, 2 << 10 // the client's sockets are on this heap too
+	message := strings.Repeat("idle ", 2_000)
+	stream := append(frame(textBegins|deflated, compress(t, message)), frame(last, "")...)
+	with := withOptions(websocket.Options{Compression: websocket.CompressMessages})
+	for _, kind := range []backend.Kind{backend.Uring, backend.Epoll} { // the portable one has goroutines
+		for _, with.onNet = range []bool{false, true} {
+			s := start(t, kind, with)
+			heap, goroutines := liveHeap(), runtime.NumGoroutine()
+			for range count {
+				p, _ := s.open(offerDeflate)
+				p.send(stream)
+				p.next()
+			}
+			looptest.Until(t, "the HTTP handlers have returned", func() bool { return runtime.NumGoroutine() < goroutines+count/10 })
+			assert.Less(t, (liveHeap()-heap)/count, limit)
+		}
+	}
 }
 
 func TestUpgradeWorksBehindMiddleware(t *testing.T) {
@@ -177,6 +199,7 @@ func TestBadConfigurationIsNamed(t *testing.T) {
 		`"example.com" is not like`: {Origins: []string{"example.com"}},
 		`"https://*e.com" is not`:   {Origins: []string{"https://*e.com"}},
 		"http or https":             {Origins: []string{"wss://example.com"}},
+		"MaxOutput":                 {Transport: transport.Options{MaxOutput: -1}},
 		"MemoryBudget":              {MemoryBudget: -1},
 		"MaxMessage":                {Options: websocket.Options{MaxMessage: -1}},
 		"MaxControlRate":            {Options: websocket.Options{MaxControlRate: -1}},
