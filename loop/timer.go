@@ -2,8 +2,6 @@ package loop
 
 import (
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -15,7 +13,8 @@ type Timer struct {
 	deadline  time.Duration
 	period    time.Duration // zero for one run
 	sequence  uint64
-	index     int32 // in the heap, or notInHeap
+	index     int32 // in the heap or among the distant timers, or notWaiting
+	distant   bool
 	fixedRate bool
 }
 
@@ -48,7 +47,7 @@ func (l *Loop) schedule(delay, period time.Duration, fixedRate bool, task func()
 	if task == nil {
 		return nil, ErrNilTask
 	}
-	deadline := after(l.Now(), delay)
+	now := l.Now()
 	q := &l.timers
 	q.mu.Lock()
 	if q.closed {
@@ -56,8 +55,8 @@ func (l *Loop) schedule(delay, period time.Duration, fixedRate bool, task func()
 		return nil, ErrClosed
 	}
 	t := q.newTimer()
-	t.loop, t.task, t.deadline, t.period, t.fixedRate = l, task, deadline, period, fixedRate
-	earliest := q.add(t)
+	t.loop, t.task, t.deadline, t.period, t.fixedRate = l, task, after(now, delay), period, fixedRate
+	earliest := q.add(t, now)
 	q.mu.Unlock()
 	if earliest {
 		l.wake()
@@ -76,8 +75,27 @@ func (t *Timer) Cancel() bool {
 		return false
 	}
 	t.task = nil
-	if t.index != notInHeap {
-		q.remove(int(t.index))
+	q.remove(t)
+	return true
+}
+
+// Reset moves the timer's next run to delay from now, and reports whether it could:
+// not once the timer is cancelled, or has begun its only run. It is cheaper than
+// Cancel and Schedule, and goroutine-safe.
+func (t *Timer) Reset(delay time.Duration) bool {
+	l, now := t.loop, t.loop.Now()
+	q := &l.timers
+	q.mu.Lock()
+	if t.task == nil || q.closed {
+		q.mu.Unlock()
+		return false
+	}
+	q.remove(t)
+	t.deadline = after(now, delay)
+	earliest := q.add(t, now)
+	q.mu.Unlock()
+	if earliest {
+		l.wake()
 	}
 	return true
 }
@@ -86,7 +104,9 @@ func (t *Timer) run(l *Loop) (again bool) {
 	q := &l.timers
 	q.mu.Lock()
 	task := t.task
-	if t.period == 0 {
+	if t.index != notWaiting {
+		task = nil // it was reset while in the task queue
+	} else if t.period == 0 {
 		t.task = nil
 	}
 	q.mu.Unlock()
@@ -102,7 +122,7 @@ func (t *Timer) run(l *Loop) (again bool) {
 	now := l.Now()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if t.task == nil {
+	if t.task == nil || t.index != notWaiting {
 		return false
 	}
 	if !t.fixedRate {
@@ -115,74 +135,6 @@ func (t *Timer) run(l *Loop) (again bool) {
 		l.runner.catchingUp = spent
 		return true
 	}
-	q.add(t)
+	q.add(t, now)
 	return false
-}
-
-// A timerQueue is shared under a lock, so that any goroutine can schedule and
-// cancel in one step, and wakes the loop only for a new earliest deadline.
-type timerQueue struct {
-	mu       sync.Mutex
-	heap     timerHeap
-	unused   []Timer
-	sequence uint64
-	closed   bool
-	next     atomic.Int64 // the earliest deadline, which the loop reads without the lock
-}
-
-// timerBatch timers share an allocation, which spares the collector. The price is
-// that one live timer can hold all 384 bytes, though never another's finished task.
-const timerBatch = 8
-
-func (q *timerQueue) newTimer() *Timer {
-	if len(q.unused) == 0 {
-		q.unused = make([]Timer, timerBatch)
-	}
-	t := &q.unused[0]
-	q.unused = q.unused[1:]
-	return t
-}
-
-// add reports whether t became the earliest timer.
-func (q *timerQueue) add(t *Timer) bool {
-	q.sequence++
-	t.sequence = q.sequence
-	q.heap.push(t)
-	if t.index == 0 {
-		q.next.Store(int64(t.deadline))
-	}
-	return t.index == 0
-}
-
-func (q *timerQueue) remove(index int) *Timer {
-	t := q.heap.remove(index)
-	if index == 0 {
-		q.next.Store(int64(q.heap.earliest()))
-	}
-	return t
-}
-
-// expire moves up to limit due timers to the task queue.
-func (q *timerQueue) expire(r *runner, now time.Duration, limit int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for ; limit > 0 && q.heap.earliest() <= now; limit-- {
-		r.enqueue(q.remove(0))
-	}
-}
-
-func (q *timerQueue) len() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return len(q.heap)
-}
-
-// close refuses new timers and cancels those that are waiting.
-func (q *timerQueue) close() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.closed = true
-	for len(q.heap) > 0 {
-		q.remove(len(q.heap) - 1).task = nil
-	}
 }

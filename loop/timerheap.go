@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	notInHeap = -1
+	notWaiting = -1
 	// Most entries of a wide heap are leaves, which a cancel removes without moving
 	// others.
 	heapArity = 16
@@ -49,7 +49,7 @@ func (h *timerHeap) remove(index int) *Timer {
 	if cap(*h) > max(minHeapShrink, 4*end) {
 		*h = slices.Clone(*h)
 	}
-	t.index = notInHeap
+	t.index = notWaiting
 	return t
 }
 

@@ -17,13 +17,14 @@ func TestTimerHeapActsLikeAStableSort(t *testing.T) {
 			q    timerQueue
 			want []*Timer
 		)
+		q.publishNext()
 		t.Repeat(map[string]func(*rapid.T){
 			"add": func(t *rapid.T) {
 				for _, deadline := range rapid.SliceOfN(rapid.IntRange(0, 20), 1, 20).Draw(t, "deadlines") {
 					timer := &Timer{deadline: time.Duration(deadline)}
 					want = append(want, timer)
 					slices.SortStableFunc(want, func(a, b *Timer) int { return cmp.Compare(a.deadline, b.deadline) })
-					require.Equal(t, want[0] == timer, q.add(timer))
+					require.Equal(t, want[0] == timer, q.add(timer, 0))
 				}
 			},
 			"remove": func(t *rapid.T) {
@@ -31,14 +32,15 @@ func TestTimerHeapActsLikeAStableSort(t *testing.T) {
 					t.Skip()
 				}
 				i := rapid.IntRange(0, len(want)-1).Draw(t, "which")
-				require.Same(t, want[i], q.remove(int(want[i].index)))
-				require.EqualValues(t, notInHeap, want[i].index)
+				q.remove(want[i])
+				require.EqualValues(t, notWaiting, want[i].index)
 				want = slices.Delete(want, i, i+1)
 			},
 		})
 		for _, timer := range want {
 			require.EqualValues(t, timer.deadline, q.next.Load())
-			require.Same(t, timer, q.remove(0))
+			require.Same(t, timer, q.heap[0].timer)
+			q.remove(timer)
 		}
 		require.Equal(t, never, q.heap.earliest())
 	})

@@ -44,7 +44,7 @@ var faults = []struct {
 	{"EndlessTimerTurn", "loop/turns.go", "l.timers.expire(", "end = never", "Turns/Timers"},
 	{"OneCatchUpARound", "loop/timer.go", "if spent += now", "spent = turnLength", "Turns/LateTimer"},
 	{"StepBehindTasks", "loop/turns.go", "if !io.stepInbox.put(", "return io.Post(fn)", "OwnWork/Order"},
-	{"EarlyTimer", "loop/timer.go", "q.sequence++", "t.deadline--", "Order/Timers/NeverEarly"},
+	{"EarlyTimer", "loop/timerqueue.go", "q.sequence++", "t.deadline--", "Order/Timers/NeverEarly"},
 	{"TaskDroppedAtShutdown", "loop/shutdown.go", "l.tails.Close()", "l.tasks.Take(make([]func(), min(l.tasks.Len(), 1)))", "Bounds/ExactlyOnce/Queued"},
 	{"ReorderedSends", "internal/sys/stream_linux.go", "for _, p := range parts", "parts = append([][]byte{parts[1], parts[0]}, parts[2:]...)", "Backend/Send"},
 }

@@ -25,6 +25,7 @@ var timerRules = []rule{
 	{"Order/Timers/FixedRate", checkFixedRate},
 	{"Order/Timers/FixedDelay", checkFixedDelay},
 	{"Order/Timers/Cancel", checkTimerCancel},
+	{"Order/Timers/Reset", checkTimerReset},
 	{"Order/Timers/CancelRace", checkTimerCancelRace},
 	{"Order/Timers/RandomCancels", checkRandomCancels},
 	{"Order/Timers/NotStarved", checkTimerNotStarved},
@@ -127,6 +128,29 @@ func checkTimerCancel(t *testing.T, factory backend.Factory) {
 	assert.Equal(t, []string{"fired", "once: false", "periodic: true"}, s.pass(time.Second))
 	assert.False(t, fired.Cancel())
 	assert.Zero(t, s.Stats().PendingTimers)
+}
+
+func checkTimerReset(t *testing.T, factory backend.Factory) {
+	s := startStepper(t, factory, loop.Config{})
+	timer := s.schedule(time.Hour, s.task("timer", 0))
+	s.settle()
+	assert.True(t, timer.Reset(msec))
+	assert.EqualValues(t, 1, s.tap.Wakes.Load(), "an earlier deadline wakes the loop")
+	require.NoError(t, s.Execute(func() { assert.True(t, timer.Reset(time.Minute), "it is due, but has not started") }))
+	assert.Empty(t, s.pass(msec))
+	assert.Empty(t, s.pass(time.Minute-1))
+	assert.Equal(t, []string{"timer"}, s.pass(1))
+	assert.False(t, timer.Reset(0))
+
+	var periodic *loop.Timer
+	periodic, err := s.ScheduleAtFixedRate(0, msec, func() { s.note("periodic: %v", periodic.Reset(time.Second)) })
+	require.NoError(t, err)
+	assert.Equal(t, []string{"periodic: true"}, s.pass(0))
+	assert.Empty(t, s.pass(time.Second-1))
+	assert.Equal(t, []string{"periodic: true"}, s.pass(1))
+	assert.True(t, periodic.Cancel())
+	assert.False(t, periodic.Reset(0))
+	assert.Empty(t, s.pass(time.Hour))
 }
 
 func checkTimerCancelRace(t *testing.T, factory backend.Factory) {

@@ -137,7 +137,7 @@ func checkTurnsOnStillClock(t *testing.T, factory backend.Factory) {
 func checkTimerTurns(t *testing.T, factory backend.Factory) {
 	const timers = 10_000
 	for name, start := range map[string]func(s *stepper, task func()){
-		"timers":   func(s *stepper, task func()) { _, _ = s.Schedule(time.Second, task) },
+		"timers":   func(s *stepper, task func()) { _, _ = s.Schedule(msec, task) },
 		"timeouts": func(s *stepper, task func()) { s.NewTimeout(task).Reset(time.Second) },
 	} {
 		s := startStepper(t, factory, loop.Config{})
