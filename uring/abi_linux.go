@@ -13,7 +13,9 @@ type sqe struct {
 	len      uint32
 	opFlags  uint32
 	userData uint64
-	_        [24]byte // buffer group 0 and more
+	_        uint32 // buffer group 0, and personality
+	optlen   uint32
+	_        [16]byte
 }
 
 // cqe is struct io_uring_cqe.

@@ -17,7 +17,7 @@ func TestLayoutsMatchGiouring(t *testing.T) {
 		ours, theirs any
 		names        map[string]string // of the fields that are not merely capitalized differently
 	}{
-		{sqe{}, giouring.SubmissionQueueEntry{}, map[string]string{"opFlags": "OpcodeFlags"}},
+		{sqe{}, giouring.SubmissionQueueEntry{}, map[string]string{"opFlags": "OpcodeFlags", "optlen": "SpliceFdIn"}},
 		{cqe{}, giouring.CompletionQueueEvent{}, nil},
 		{params{}, giouring.Params{}, map[string]string{"sq": "sqOff", "cq": "cqOff"}},
 		{sqOffsets{}, giouring.SQRingOffsets{}, nil},

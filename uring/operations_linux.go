@@ -20,6 +20,7 @@ const (
 	tagWake = backend.Send + 1 + iota
 	tagCancel
 	tagHeavy  // the poll that stands in for a heavy stream's receive
+	tagProbe  // the receive that asks whether the kernel takes a limit
 	tagHangUp // the poll beside a Unix socket's receive
 )
 

@@ -26,7 +26,17 @@ func (b *ringBackend) armReceive(slot uint32) {
 		return
 	}
 	k.multishot = true
-	b.submit(sqe{opcode: opRecv, fd: k.fd, flags: sqeBufferSelect, ioprio: recvMultishot, userData: newTag(backend.Receive, slot)})
+	b.submit(sqe{opcode: opRecv, fd: k.fd, flags: sqeBufferSelect, ioprio: recvMultishot, optlen: b.receiveLimit, userData: newTag(backend.Receive, slot)})
+}
+
+// multishotLimit ends a multishot receive after so many bytes. Each read reopens the window,
+// so one enter could otherwise fill every buffer from a stream that is about to be paused.
+const multishotLimit = 64 << 10
+
+// probeLimit asks for a limited receive from no socket. A kernel that has no such limit
+// says EINVAL before it looks for the socket.
+func (b *ringBackend) probeLimit() {
+	b.submit(sqe{opcode: opRecv, fd: -1, flags: sqeBufferSelect, ioprio: recvMultishot, optlen: multishotLimit, userData: newTag(tagProbe, 0)})
 }
 
 // received handles a completion of a multishot receive.

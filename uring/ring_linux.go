@@ -30,6 +30,8 @@ type ringBackend struct {
 	large   []byte // for heavy streams
 	wakeFD  int32
 
+	receiveLimit uint32 // multishotLimit, or zero where the kernel has none
+
 	failure     error // of an enter, after which the kernel is not entered again
 	capacity    int   // of the completion queue
 	collected   int   // by the latest enter
@@ -76,6 +78,7 @@ func (b *ringBackend) setUp(c Config) (err error) {
 	}
 	// A seccomp profile can allow the set-up and still forbid entering.
 	b.armWake()
+	b.probeLimit()
 	b.enter(nil)
 	return b.failure
 }
@@ -146,6 +149,10 @@ func (b *ringBackend) collect(c cqe) {
 		b.sends.results.Push(c)
 	case tagWake:
 		b.woken, b.wakeArmed = true, c.flags&cqeMore != 0
+	case tagProbe:
+		if c.errno() == unix.EBADF {
+			b.receiveLimit = multishotLimit
+		}
 	case tagCancel: // it found nothing: the operation has ended by itself
 	case backend.Receive:
 		b.sockets.At(tag(c.userData).slot()).undelivered++
