@@ -194,11 +194,13 @@ func (s *Server) rescue() {
 	}
 }
 
+// otherThan asks the group first, which may not know yet that the loop is stuck.
 func (s *Server) otherThan(stuck *loop.Loop) *shard {
-	for range s.shards {
-		if l := s.loops.Next(); l != stuck {
-			return s.shards[l]
+	next := s.loops.Next()
+	for l := range s.shards { // in random order
+		if next == stuck {
+			next = l
 		}
 	}
-	return s.shards[stuck]
+	return s.shards[next]
 }

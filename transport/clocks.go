@@ -33,8 +33,9 @@ type clocks struct {
 	retryAt, graceEnd time.Duration
 	deadline          *deadline
 
-	paused  bool
-	stalled bool // the connection is waiting on its peer
+	paused       bool
+	readTimedOut bool
+	stalled      bool // the connection is waiting on its peer
 }
 
 const unknownQueue = -1

@@ -26,8 +26,9 @@ type layer interface {
 	prepare(c *Conn) (mayEnd bool)
 	// sent drops n bytes from the front of the wire.
 	sent(c *Conn, n int)
-	// onlyFarewellLeft reports whether the wire has nothing but the layer's own ending.
-	onlyFarewellLeft() bool
+	// farewellSize returns the length of the layer's own ending, once that is all that is left
+	// to send, and otherwise zero.
+	farewellSize() int
 
 	// The callers of these hold Conn.mu, and may be on any goroutine.
 
@@ -58,7 +59,7 @@ func (plain) cutShort() error              { return nil }
 func (plain) congested(*Conn) bool         { return false }
 func (plain) prepare(*Conn) bool           { return true }
 func (plain) sent(c *Conn, n int)          { c.consume(n) }
-func (plain) onlyFarewellLeft() bool       { return false }
+func (plain) farewellSize() int            { return 0 }
 func (plain) wire(c *Conn) **buffer.Output { return &c.out }
 func (plain) held() (input, output int)    { return 0, 0 }
 func (plain) close(*Conn)                  {}

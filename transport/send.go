@@ -122,7 +122,7 @@ func (c *Conn) sent(n int, errno syscall.Errno) {
 		}
 	case errno == syscall.EAGAIN:
 		c.awaitRoom()
-	case errno == syscall.EPIPE && s.write == writeFlushing && s.read != readOpen && c.layer().onlyFarewellLeft():
+	case errno == syscall.EPIPE && s.write == writeFlushing && s.read != readOpen && c.layer().farewellSize() > 0:
 		c.markShut() // a peer need not stay for it
 	default:
 		if err := c.judge("write", errno); err != nil {

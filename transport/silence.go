@@ -115,6 +115,7 @@ func (s silence) ring(c *Conn, k *clocks) {
 	}
 	switch s {
 	case readTimeout:
+		k.readTimedOut = true
 		c.closeSilent(errReadTimeout)
 	case readIdle:
 		if h, ok := optional.Find[ReadIdleHandler](*c.handler); ok {

@@ -42,15 +42,25 @@ func (c *Conn) noteStall(k *clocks) {
 
 // lookAtOutput notes whether the peer has taken anything from the kernel since the last look.
 func (c *Conn) lookAtOutput(k *clocks) {
-	queued := int32(c.home.io.Network().Unacknowledged(c.fd))
-	if c.home.unix && c.lingers() {
-		queued = 0 // it is in the peer's own queue, where a close leaves it
-	}
+	queued := int32(c.untaken())
 	k.lookedAt = c.home.loop.Now()
 	if k.queued > 0 && queued != k.queued {
 		k.lastProgress, k.silentSince[idleTimeout] = k.lookedAt, k.lookedAt
 	}
 	k.queued = queued
+}
+
+// untaken returns the output that is still in the kernel. It leaves out the ending, whose FIN
+// counts as a byte, so that a close does not wait for a peer that had everything and is gone.
+func (c *Conn) untaken() int {
+	if c.home.unix && c.lingers() {
+		return 0 // it is in the peer's own queue, where a close leaves it
+	}
+	queued := c.home.io.Network().Unacknowledged(c.fd)
+	if c.status().write == writeShut {
+		queued -= c.layer().farewellSize() + 1
+	}
+	return max(queued, 0)
 }
 
 func (c *Conn) nextLook(k *clocks) time.Duration {
@@ -78,7 +88,7 @@ func (c *Conn) patience(k *clocks) (time.Duration, error) {
 	switch {
 	case !k.stalled:
 		return never, nil
-	case c.lingers() && k.queued == 0:
+	case c.lingers() && (k.queued == 0 || !c.opened): // an alert is not worth the long wait
 		return min(o.CloseTimeout, lastWait), nil
 	case o.WriteTimeout > 0:
 		limit = o.WriteTimeout
@@ -87,6 +97,9 @@ func (c *Conn) patience(k *clocks) (time.Duration, error) {
 	}
 	if c.status().phase >= phaseFinishing && o.CloseTimeout < limit {
 		limit, cause = o.CloseTimeout, errCloseTimeout
+	}
+	if k.readTimedOut && o.ReadTimeout < limit { // the peer is silent, and takes nothing either
+		limit, cause = o.ReadTimeout, errReadTimeout
 	}
 	return limit, cause
 }

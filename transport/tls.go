@@ -32,22 +32,14 @@ type tlsLayer struct {
 	buffered    int            // by crypto/tls
 
 	// The loop's.
-	begun     bool
-	readAhead []byte // plaintext from before a takeover
-	incoming  []byte // ciphertext that crypto/tls has yet to read
-	loan      tlsbuffer.Loan
-	notified  bool // the peer has sent close_notify
-	farewell  farewell
+	begun      bool
+	readAhead  []byte // plaintext from before a takeover
+	incoming   []byte // ciphertext that crypto/tls has yet to read
+	loan       tlsbuffer.Loan
+	notified   bool   // the peer has sent close_notify
+	alerted    bool   // which takes the place of ours
+	notifySize uint16 // of ours, once it is on the wire
 }
-
-// A farewell says what has become of our close_notify.
-type farewell uint8
-
-const (
-	farewellOwed farewell = iota
-	farewellQueued
-	farewellForfeit // to an alert
-)
 
 // addTLS stops delivery at once. Kept input changes hands only in begin, since OnData may be
 // running and have more of it to return.
@@ -169,7 +161,7 @@ func (t *tlsLayer) noteBuffered(size int) {
 
 // abandon closes after a TLS error, whose alert should still reach the peer.
 func (t *tlsLayer) abandon(err error) {
-	if t.farewell = farewellForfeit; t.conn.Unsent() > 0 {
+	if t.alerted = true; t.conn.Unsent() > 0 {
 		t.conn.abort(err)
 	} else {
 		t.conn.beginClose(err)
@@ -196,9 +188,11 @@ func (t *tlsLayer) prepare(c *Conn) (mayEnd bool) {
 		if _, err = t.tls.Write(plain); err == nil {
 			c.consume(len(plain))
 		}
-	case c.status().write == writeFlushing && t.farewell == farewellOwed:
-		t.farewell = farewellQueued
+	case c.status().write == writeFlushing && !t.alerted && t.notifySize == 0:
 		err = t.tls.CloseWrite()
+		c.mu.Lock()
+		t.notifySize = uint16(t.ciphertext.Len())
+		c.mu.Unlock()
 	}
 	if err != nil {
 		c.abort(err)
@@ -238,7 +232,7 @@ func (t *tlsLayer) sent(c *Conn, n int) {
 	c.unlockAndCharge()
 }
 
-func (t *tlsLayer) onlyFarewellLeft() bool { return t.farewell == farewellQueued }
+func (t *tlsLayer) farewellSize() int { return int(t.notifySize) }
 
 func (t *tlsLayer) wire(*Conn) **buffer.Output { return &t.ciphertext }
 

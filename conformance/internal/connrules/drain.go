@@ -21,6 +21,8 @@ var drainRules = slices.Concat(
 		{"Connections/Shutdown/OldSilentClientGetsNone", (*scene).oldClientGetsNone},
 		{"Connections/Shutdown/HalfARequestGetsASecond", (*scene).halfARequestGetsASecond},
 		{"Connections/Shutdown/GoodbyeAndThenTheDefaultClose", (*scene).goodbyeThenDefaultClose},
+		{"Connections/Shutdown/TimerKeepsStartingPoolWork", (*scene).timerStartsPoolWork},
+		{"Connections/Shutdown/TimerKeepsDialling", (*scene).timerKeepsDialling},
 		{"Connections/Shutdown/FreesThePort", (*scene).shutdownFreesPort},
 	},
 )

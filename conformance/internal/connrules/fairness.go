@@ -21,6 +21,7 @@ var fairnessRules = slices.Concat(
 		{"Connections/OwnWork/DialAndAbortPassQueuedTasks", (*scene).dialAndAbortPassTasks},
 		{"Connections/Stuck/FirstLoop", servedDespiteLoop(0, transport.Config{})},
 		{"Connections/Stuck/AnotherLoop", servedDespiteLoop(1, transport.Config{})},
+		{"Connections/Stuck/UnreportedAndLeastLoaded", (*scene).servedDespiteUnreportedLoop},
 		{"Connections/Stuck/ReusePort", servedDespiteLoop(1, transport.Config{ReusePort: true})},
 	},
 )
@@ -127,5 +128,15 @@ func servedDespiteLoop(stuck int, config transport.Config) func(*scene) {
 				peer.ping()
 			}
 		}
+	}
+}
+
+// With slow reports off, the stuck loop goes on looking like the best choice.
+func (s *scene) servedDespiteUnreportedLoop() {
+	g := looptest.StartGroup(s, loop.GroupConfig{Config: s.config, Loops: 2, Balance: loop.LeastLoaded})
+	at := s.serve(g, plainTCP, s.spy(echoInput), transport.Config{})
+	looptest.Block(s, g.Loops()[0])
+	for range 4 {
+		at.visit().ping()
 	}
 }

@@ -25,6 +25,7 @@ var lingerRules = slices.Concat(
 	across("Connections/Close/DiscardsLittleOnceAcknowledged", (*scene).discardsLittle, everyMedium...),
 	across("Connections/Close/PeerUploadsBeforeItReads", (*scene).uploadPrecedesReading, plainTCP, secureTCP, plainUnix),
 	across("Connections/Close/HalfClosedPeerDoesNotRead", (*scene).halfClosedAndStalled, plainTCP, plainUnix),
+	[]rule{{"Connections/Close/PanicInAnOrderedResult", (*scene).panicInOrderedResult}},
 )
 
 // inKernelOnly fits the send buffer of roomySender, but not a TCP peer's window.

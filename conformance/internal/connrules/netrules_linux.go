@@ -25,6 +25,7 @@ var linuxAsNetRules = []rule{
 	{"Connections/AsPackageNet/UnixNames", (*scene).unixNamesAsNet},
 	{"Connections/AsPackageNet/FallbackBetweenFamilies", (*scene).fallsBackAsNet},
 	{"Connections/AsPackageNet/QueuedClientsAreConfigured", (*scene).queuedClientsConfigured},
+	{"Connections/Close/PeerHasVanished", (*scene).peerHasVanished},
 	{"Connections/AsPackageNet/SharedListenerTurnsBlocking", (*scene).listenerTurnsBlocking},
 	{"Connections/AsPackageNet/SharedConnectionTurnsBlocking", (*scene).connectionTurnsBlocking},
 }
@@ -158,5 +159,23 @@ func (s *scene) connectionTurnsBlocking() {
 		require.NoError(s, write())
 		s.settle()
 		peer.expect(data)
+	}
+}
+
+// A peer that has all the data and then loses its network never acknowledges the end.
+func (s *scene) peerHasVanished() {
+	s.freeze()
+	for _, m := range []medium{plainTCP, secureTCP} {
+		w, peer := s.pairOver(m, s.spy(echoInput), transport.Options{})
+		peer.ping()
+		w.awaitAcknowledgement()
+		dropAll := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K}
+		s.control(peer.socket().halfCloser, func(fd int) error {
+			return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: 1, Filter: &dropAll})
+		})
+		w.closeBehind(nil)
+		require.NotZero(s, w.inKernel())
+		w.passUntilClosed(2 * time.Second)
+		w.closesWith(net.ErrClosed)
 	}
 }

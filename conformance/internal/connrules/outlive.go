@@ -2,6 +2,7 @@ package connrules
 
 import (
 	"errors"
+	"net"
 	"slices"
 	"syscall"
 
@@ -18,6 +19,7 @@ var outliveRules = slices.Concat(
 	across("Connections/InputOutlivesOutput/LinesOfAPeerThatLeft", (*scene).linesOfPeerThatLeft, everyMedium...),
 	across("Connections/InputOutlivesOutput/InputBehindBackpressure", (*scene).inputBehindBackpressure, everyMedium...),
 	across("Connections/InputOutlivesOutput/KeptInputPrecedesAReset", (*scene).keptPrecedesReset, plainTCP, secureTCP),
+	across("Connections/InputOutlivesOutput/WaitingWriterIsTold", (*scene).waitingWriterIsTold, plainTCP, secureUnix),
 	across("Connections/InputOutlivesOutput/CloseDoesNotWaitForIt", (*scene).closeAfterFailedWrite, plainTCP, plainUnix),
 )
 
@@ -111,4 +113,22 @@ func (s *scene) closeAfterFailedWrite(m medium) {
 	_ = w.Close() // it may have ended already
 	w.closesBroken()
 	assert.Empty(s, w.taken())
+}
+
+// The pause puts the close off, so a writer must not be left waiting for that.
+func (s *scene) waitingWriterIsTold(m medium) {
+	w, peer := s.pairOver(m, s.spy(nil), transport.Options{})
+	w.Pause()
+	require.NoError(s, w.WriteShared(rig.Payload(rig.HugePayload())))
+	w.await("unwritable")
+	ctx := looptest.Context(s)
+	waiting := s.background(func() error { return w.WriteWait(ctx, rig.Payload(1)) })
+	peer.say("last words")
+	require.NoError(s, peer.leave())
+	assert.ErrorIs(s, waiting(), net.ErrClosed)
+	w.await("writable")
+	assert.True(s, w.Closing())
+	w.Resume()
+	w.closesBroken()
+	assert.Equal(s, "last words", string(w.taken()))
 }

@@ -27,7 +27,7 @@ func Run(t *testing.T, factory backend.Factory) {
 		pressureRules, timeoutRules, shutdownRules, addressRules, listenRules,
 		dialRules, packetRules, loadRules, faultRules, modelRules,
 		honestPeerRules, lingerRules, outliveRules, memoryRules, handshakeRules,
-		lookRules, drainRules, fairnessRules, asNetRules, mixedRules))
+		lookRules, drainRules, fairnessRules, asNetRules, mixedRules, gonePeerRules, budgetRules))
 }
 
 // RunCrowded checks only the rules that keep many operations under way at once,
