@@ -40,7 +40,7 @@ func (s *scene) readTimeoutSparesDownload(m medium) {
 	w.send(rig.Payload(overfull))
 	s.readSlowly(peer, rig.Payload(overfull), 4*time.Second)
 	peer.expectEOF()
-	peer.hangUp()
+	peer.socket().hangUp()
 	w.closesWith(os.ErrDeadlineExceeded)
 }
 

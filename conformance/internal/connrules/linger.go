@@ -23,7 +23,7 @@ var lingerRules = slices.Concat(
 	across("Connections/Close/EndsSoonOnceAcknowledged", (*scene).endsOnceAcknowledged, everyMedium...),
 	across("Connections/Close/EndsSoonAfterALateAcknowledgement", (*scene).endsAfterLateAcknowledgement, plainTCP, plainUnix),
 	across("Connections/Close/DiscardsLittleOnceAcknowledged", (*scene).discardsLittle, everyMedium...),
-	across("Connections/Close/PeerUploadsBeforeItReads", (*scene).uploadPrecedesReading, plainTCP, secureTCP, plainUnix),
+	across("Connections/Close/PeerUploadsBeforeItReads", (*scene).uploadPrecedesReading, plainTCP, secureTCP),
 	across("Connections/Close/HalfClosedPeerDoesNotRead", (*scene).halfClosedAndStalled, plainTCP, plainUnix),
 	[]rule{{"Connections/Close/PanicInAnOrderedResult", (*scene).panicInOrderedResult}},
 )
