@@ -41,7 +41,7 @@ type ioState struct {
 }
 
 // anchor has no exported name, so neither has the field that embeds it.
-type anchor = loopio.Anchor
+type anchor = loopio.Anchor //nolint:unused // loopio.Of uses its method
 
 func (io *ioState) init(l *Loop) {
 	io.loop, io.onEvent, io.onSent = l, io.deliverEvent, io.deliver

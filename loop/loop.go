@@ -56,8 +56,8 @@ type Loop struct {
 	watchdog     watchdog
 
 	// The rest is written by the loop's goroutine alone.
-	_ cpu.CacheLinePad
-	anchor
+	_       cpu.CacheLinePad
+	anchor                //nolint:unused // loopio.Of uses its method
 	now     time.Duration // the latest reading of the clock
 	io      ioState
 	share   share

@@ -22,6 +22,9 @@ import (
 //  3. spin.
 //
 // The bets are the loop's own, so none of this takes a lock that loops share.
+//
+// One pause is not for lack of work: a loop on the heels of a very fast submitter
+// stands back for some microseconds, to let tasks gather (stream.go).
 
 // Giving the processor to a submitter and getting it back takes about this long if
 // that switches threads, as it does for a loop that is locked to one.

@@ -70,7 +70,8 @@ func (y *Yielder) Yield(clock func() time.Duration) {
 	}
 	// An idle processor polls the network by itself. Beside goroutines that never
 	// wait, nothing would until the runtime's monitor does.
-	polled := others.running >= others.processors && start >= y.nextPoll && !(y.long && others.waiting > 0) && y.poller.poll()
+	crowded := y.long && others.waiting > 0
+	polled := others.running >= others.processors && start >= y.nextPoll && !crowded && y.poller.poll()
 	// The goroutines that a poll readies may be behind the loop.
 	if polled && countGoroutines().waiting > 0 || !polled && others.waiting > 0 {
 		runtime.Gosched()
