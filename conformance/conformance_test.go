@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"flag"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,8 +30,10 @@ func selectBackend(name string) error {
 		selected = inMemory
 	case kind.UnmarshalText([]byte(name)) != nil:
 		return errors.New("use uring, epoll, portable or memory")
-	case kind != backend.Auto:
+	case slices.Contains(looptest.Kinds(), kind):
 		selected = kind.String()
+	case kind != backend.Auto:
+		return errors.New("it needs Linux")
 	}
 	return nil
 }
@@ -39,8 +42,8 @@ func isSelected(name string) bool { return selected == "" || selected == name }
 
 // eachSelected runs body on the backends of this system that -backend allows.
 func eachSelected(t *testing.T, body func(t *testing.T, kind backend.Kind)) {
-	for _, kind := range []backend.Kind{backend.Uring, backend.Epoll, backend.Portable} {
-		if selected == kind.String() || selected == "" && kind != backend.Portable {
+	for _, kind := range looptest.Kinds() {
+		if isSelected(kind.String()) {
 			t.Run(kind.String(), func(t *testing.T) {
 				looptest.Require(t, kind)
 				body(t, kind)
@@ -51,7 +54,7 @@ func eachSelected(t *testing.T, body func(t *testing.T, kind backend.Kind)) {
 
 func TestConformance(t *testing.T) {
 	eachSelected(t, func(t *testing.T, kind backend.Kind) { Run(t, looptest.Factory(kind)) })
-	if selected == inMemory {
+	if isSelected(inMemory) {
 		t.Run(inMemory, func(t *testing.T) { Run(t, rig.UseMemory(t)) })
 	}
 }

@@ -10,6 +10,7 @@
 package fairtest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,6 @@ type Kit struct {
 
 	sockets []interface{ Close() error } // the test's own
 	loops   []*loop.Loop
-	pools   []*loop.Pool
 	exited  atomic.Bool // a callback has called t.FailNow
 }
 
@@ -105,7 +105,7 @@ func (k *Kit) Config(config loop.Config) loop.Config {
 	onPanic := config.OnPanic
 	config.OnPanic = func(p *loop.PanicError) {
 		switch {
-		case p.Value == nil:
+		case bytes.Contains(p.Stack, []byte("\nruntime.Goexit(")):
 			k.exit(p)
 		case onPanic != nil:
 			onPanic(p)
@@ -150,15 +150,6 @@ func (k *Kit) NewGroup(config loop.GroupConfig) *loop.Group {
 	k.check(err)
 	k.loops = append(k.loops, g.Loops()...)
 	return g
-}
-
-// NewPool starts a pool, which ends with the test.
-func (k *Kit) NewPool(config loop.PoolConfig) *loop.Pool {
-	k.t.Helper()
-	p, err := loop.NewPool(config)
-	k.check(err)
-	k.pools = append(k.pools, p)
-	return p
 }
 
 // Settle returns once nothing more can happen until time passes. Call it after acting on a
@@ -211,15 +202,9 @@ func (k *Kit) finish() {
 	}
 	results := k.shutDown(ctx)
 	for range k.loops {
-		if k.exited.Load() {
-			break // that loop may never answer
-		}
 		if err := <-results; errors.Is(err, context.DeadlineExceeded) {
 			k.t.Errorf("fairtest: a loop was still draining %v after its peers had closed: a Hold was not released, pool work did not end, or a handler did not close its connection", patience)
 		}
-	}
-	for _, p := range k.pools {
-		_ = p.Shutdown(ctx) // a worker that is left shows as a goroutine
 	}
 	<-time.After(time.Second) // for goroutines that are about to end, since time stops with the test
 }

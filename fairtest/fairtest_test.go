@@ -143,7 +143,8 @@ func TestTimersFireAtTheirOwnTimes(t *testing.T) {
 
 func TestPoolWorkTakesVirtualTime(t *testing.T) {
 	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
-		pool := k.NewPool(loop.PoolConfig{})
+		pool, err := loop.NewPool(loop.PoolConfig{})
+		require.NoError(t, err)
 		peer := k.Connect(transport.HandlerFunc(func(c *transport.Conn, data []byte) int {
 			assert.NoError(t, loop.Submit(pool, c, func() ([]byte, error) {
 				time.Sleep(time.Minute)
@@ -225,4 +226,35 @@ func TestHTTPOverNetconn(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, "app.example", string(body))
 	})
+}
+
+func TestCallWaitsForATaskThatSleeps(t *testing.T) {
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
+		var reports []loop.SlowReport
+		l := k.NewLoop(loop.Config{OnSlow: func(r loop.SlowReport) { reports = append(reports, r) }})
+		_, err := loop.Call(t.Context(), l, func() (int, error) {
+			time.Sleep(time.Second)
+			return 0, nil
+		})
+		require.NoError(t, err)
+		k.Settle()
+		require.Len(t, reports, 1)
+		assert.Equal(t, time.Second, reports[0].Duration)
+	})
+}
+
+func TestUnixAddressLeavesARealFileAlone(t *testing.T) {
+	dir, err := os.MkdirTemp("", "fairtest") // TempDir can be too long for a socket
+	require.NoError(t, err)
+	defer os.RemoveAll(dir)
+	path := dir + "/s"
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
+		server, err := transport.Listen(k.NewGroup(loop.GroupConfig{Loops: 2}), "unix://"+path, echo, transport.Config{})
+		require.NoError(t, err)
+		peer := k.Dial(server.Addr())
+		peer.Send("ping")
+		peer.Expect("ping")
+	})
+	assert.FileExists(t, path)
 }

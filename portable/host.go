@@ -71,7 +71,7 @@ func copySocket[T any](socket any, open func(*os.File) (T, error)) (copied T, er
 	return open(f)
 }
 
-func isTCP(addr net.Addr) bool { return strings.HasPrefix(addr.Network(), "tcp") }
+func isTCP(addr net.Addr) bool { return addr != nil && strings.HasPrefix(addr.Network(), "tcp") }
 
 // rawOf returns the way to a socket's descriptor, if it has one.
 func rawOf(socket any) (syscall.RawConn, bool) {
@@ -102,7 +102,7 @@ func configure(socket any, local net.Addr, options backend.Options) error {
 	if !ok {
 		return nil
 	}
-	return control(raw, func(fd uintptr) error { return apply(fd, local != nil && isTCP(local), options) })
+	return control(raw, func(fd uintptr) error { return apply(fd, isTCP(local), options) })
 }
 
 func apply(fd uintptr, tcp bool, options backend.Options) error {

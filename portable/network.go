@@ -111,7 +111,13 @@ func addressOf(addr net.Addr) backend.Address {
 }
 
 func (n *network) SendNow(fd int32, first, second []byte) (int, syscall.Errno) {
-	return n.send(fd, [][]byte{first, second})
+	s := n.find(fd)
+	if s == nil {
+		return 0, syscall.EBADF
+	}
+	s.pair = [2][]byte{first, second}
+	defer clear(s.pair[:])
+	return s.stream.WriteNow(s.pair[:])
 }
 
 func (n *network) send(fd int32, parts [][]byte) (int, syscall.Errno) {
@@ -139,9 +145,6 @@ func (*network) KeepFile(original *os.File) (backend.File, error) {
 }
 
 func (n *network) SendFile(fd int32, f backend.File, offset int64, size int) (int, syscall.Errno) {
-	if !n.find(fd).isReady(output) {
-		return 0, syscall.EAGAIN
-	}
 	size = min(size, buffer.MaxRead)
 	block := buffer.Get(size)
 	defer block.Release()
@@ -149,7 +152,7 @@ func (n *network) SendFile(fd int32, f backend.File, offset int64, size int) (in
 	if read == 0 {
 		return 0, errnoOf(err)
 	}
-	return n.send(fd, [][]byte{block.Bytes[:read]})
+	return n.SendNow(fd, nil, block.Bytes[:read])
 }
 
 func (n *network) Unacknowledged(fd int32) int { return n.find(fd).stream.Unacknowledged() }

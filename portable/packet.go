@@ -81,7 +81,7 @@ func (s *packetSocket) setUp() (poller pollable, err error) {
 	switch raw, isRaw := rawOf(s.conn); {
 	case direct:
 	case isRaw:
-		if poller, err = newRawPoller(raw); err != nil {
+		if poller, err = newRawPoller(raw, true); err != nil {
 			return nil, err
 		}
 		if s.batcher, err = newNativeBatcher(s); s.batcher != nil || err != nil {

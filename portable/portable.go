@@ -17,8 +17,10 @@ import (
 	"github.com/fairloop/fairloop/internal/table"
 )
 
-// maxBatch bounds the sockets of one round.
-const maxBatch = 128
+const (
+	maxBatch   = 128 // sockets in one round
+	sweepBatch = 2   // sockets that one poll looks at by itself
+)
 
 type readBuffer [buffer.MaxRead]byte
 
@@ -46,6 +48,7 @@ type portableBackend struct {
 	mailbox *mailbox
 	slots   table.Table[slot]
 	ready   fifo.Queue[uint32] // slots with an operation that can advance
+	swept   uint32             // the slot that sweep looked at last
 	ended   fifo.Queue[backend.Event]
 	sends   fifo.Queue[send]
 	room    *readBuffer // for every read, from the first on
@@ -136,6 +139,9 @@ func (b *portableBackend) Release(s backend.Socket) {
 }
 
 func (b *portableBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
+	if timeout == 0 {
+		b.sweep()
+	}
 	if b.gather() {
 		return backend.Ready, nil
 	}
@@ -143,6 +149,17 @@ func (b *portableBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 		return backend.Nothing, nil
 	}
 	return b.mailbox.sleep(timeout, b.gather), nil
+}
+
+// sweep looks at a few of the sockets that wait for input. Their goroutines need a free
+// processor to learn of it, and a busy loop may be holding the only one.
+func (b *portableBackend) sweep() {
+	for range min(b.slots.Len(), sweepBatch) {
+		b.swept = (b.swept + 1) % b.slots.Len()
+		if k := b.slots.At(b.swept); k.wants(input) && !k.ready[input] {
+			b.look(b.swept, input)
+		}
+	}
 }
 
 // gather takes the watchers' notices, and reports whether Process has work.

@@ -47,6 +47,7 @@ type socket struct {
 	pollable
 	stream stream    // nil for a socket that is lent
 	handle io.Closer // the System's own
+	pair   [2][]byte // SendNow's, so that it does not allocate
 
 	mailbox  atomic.Pointer[mailbox]
 	watchers [2]watcher

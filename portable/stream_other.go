@@ -18,7 +18,7 @@ const hasDescriptors, canCopySockets = false, false
 
 func newStream(conn net.Conn) (stream, error) { return newPumpedStream(conn), nil }
 
-func newRawPoller(syscall.RawConn) (pollable, error) { return nil, errors.ErrUnsupported }
+func newRawPoller(syscall.RawConn, bool) (pollable, error) { return nil, errors.ErrUnsupported }
 
 func hasRawClient(syscall.RawConn) bool { return false }
 

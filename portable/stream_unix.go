@@ -3,7 +3,6 @@
 package portable
 
 import (
-	"errors"
 	"net"
 	"os"
 	"syscall"
@@ -12,60 +11,6 @@ import (
 )
 
 const hasDescriptors, canCopySockets = true, true
-
-// A rawPoller is the pollable of a descriptor. Only the backend closes that, and after its
-// last call, so a call need not go through package net.
-type rawPoller struct {
-	raw               syscall.RawConn
-	fd                int
-	canRead, canWrite func(uintptr) bool // bound once, so that a wait does not allocate
-}
-
-func newRawPoller(raw syscall.RawConn) (*rawPoller, error) {
-	p := &rawPoller{raw: raw}
-	p.canRead = func(uintptr) bool { return p.Ready(false) }
-	p.canWrite = func(uintptr) bool { return p.Ready(true) }
-	return p, raw.Control(func(fd uintptr) { p.fd = int(fd) })
-}
-
-func (p *rawPoller) Ready(write bool) bool { return poll(p.fd, write) }
-
-func (p *rawPoller) Await(write bool) {
-	// After an error, such as a close, the next call on the socket does not wait either.
-	if write {
-		_ = p.raw.Write(p.canWrite)
-	} else {
-		_ = p.raw.Read(p.canRead)
-	}
-}
-
-// poll, unlike a peek, leaves a pending error for the read.
-func poll(fd int, write bool) bool {
-	target := [1]unix.PollFd{pollFor(fd, write)}
-	for {
-		n, err := unix.Poll(target[:], 0)
-		if errors.Is(err, unix.EINTR) || target[0].Revents&unix.POLLERR != 0 && discardReports(fd) {
-			continue
-		}
-		return n != 0
-	}
-}
-
-func pollFor(fd int, write bool) unix.PollFd {
-	if write {
-		return unix.PollFd{Fd: int32(fd), Events: unix.POLLOUT}
-	}
-	return unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
-}
-
-// hasRawClient also undoes what any process with a copy of the socket can do: make it blocking.
-func hasRawClient(raw syscall.RawConn) (ready bool) {
-	_ = raw.Control(func(fd uintptr) { // a closed listener has no client
-		_ = unix.SetNonblock(int(fd), true)
-		ready = poll(int(fd), false)
-	})
-	return ready
-}
 
 type rawStream struct {
 	*rawPoller
@@ -77,7 +22,7 @@ func newStream(conn net.Conn) (stream, error) {
 	if !ok {
 		return newPumpedStream(conn), nil
 	}
-	poller, err := newRawPoller(raw)
+	poller, err := newRawPoller(raw, isTCP(conn.LocalAddr()))
 	return &rawStream{poller, conn}, err
 }
 

@@ -35,7 +35,7 @@ var (
 // owner of an adopted socket can still close it.
 type rawPoller struct{ raw syscall.RawConn }
 
-func newRawPoller(raw syscall.RawConn) (*rawPoller, error) { return &rawPoller{raw}, nil }
+func newRawPoller(raw syscall.RawConn, _ bool) (*rawPoller, error) { return &rawPoller{raw}, nil }
 
 func (p *rawPoller) Ready(write bool) bool {
 	ready := true

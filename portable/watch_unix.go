@@ -51,14 +51,13 @@ func (w *watched) open() error {
 		return err
 	}
 	raw, _ := rawOf(w.file)
-	if w.rawPoller, err = newRawPoller(raw); err != nil {
+	if w.rawPoller, err = newRawPoller(raw, false); err != nil {
 		return err
 	}
-	probe := []unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}}
-	_, _ = unix.Poll(probe, 0) // macOS answers POLLNVAL for a device
+	refused := poll(w.fd, false)&unix.POLLNVAL != 0 // as a device is on macOS
 	null, _ := os.Stat(os.DevNull)
 	// Package os calls an eventfd regular, since its mode has no type at all.
-	if kind := info.Sys().(*syscall.Stat_t).Mode & unix.S_IFMT; kind == unix.S_IFREG || kind == unix.S_IFDIR || os.SameFile(info, null) || probe[0].Revents&unix.POLLNVAL != 0 {
+	if kind := info.Sys().(*syscall.Stat_t).Mode & unix.S_IFMT; kind == unix.S_IFREG || kind == unix.S_IFDIR || os.SameFile(info, null) || refused {
 		return fmt.Errorf("like a regular file it cannot be polled: %w", errors.ErrUnsupported)
 	}
 	if !isPolled(w.file) {

@@ -261,6 +261,9 @@ func TestTLSConnectionsNeedNoGoroutine(t *testing.T) {
 		for range 20 {
 			r.echo(r.dial(), []byte("hello"))
 		}
+		if r.loop.Backend() == backend.Portable {
+			before += 20 // which wait for the sockets, with or without TLS
+		}
 		looptest.Until(r, "the handshakes' goroutines are gone", func() bool { return runtime.NumGoroutine() <= before })
 		assert.Equal(r, 20, r.server.Stats().Conns)
 	})

@@ -27,7 +27,11 @@ func TestUDPIsServedOnEveryLoopAndByOneServer(t *testing.T) {
 				echo, err := (&serveFlags{addr: "udp4://127.0.0.1:0"}).listen(group, slog.Default())
 				require.NoError(t, err)
 				looptest.Until(t, "each loop has one socket", func() bool {
-					return !slices.ContainsFunc(group.Loops(), func(l *loop.Loop) bool { return l.Stats().Sockets != 1 })
+					served := group.Loops()
+					if kind == backend.Portable {
+						served = served[:1] // it does not share a port
+					}
+					return !slices.ContainsFunc(served, func(l *loop.Loop) bool { return l.Stats().Sockets != 1 })
 				})
 				for range 32 { // the kernel picks a socket by the peer's port
 					requireEcho(t, dial(t, "udp", strings.TrimPrefix(echo.url, "udp://")))

@@ -2,6 +2,7 @@ package looptest
 
 import (
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -41,8 +42,11 @@ func CheckLeaks(t testing.TB) {
 	})
 }
 
-// resources describes what the process holds, or nothing where there is no /proc.
+// resources describes what the process holds, on Linux.
 func resources() (held []string) {
+	if runtime.GOOS != "linux" {
+		return nil
+	}
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		// The one that cannot be read is the directory's own, closed by now.

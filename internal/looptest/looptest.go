@@ -39,10 +39,18 @@ func Require(t testing.TB, kind backend.Kind) {
 	t.Skip(probeUring())
 }
 
-// Each runs body as a subtest on each built-in backend.
+// Kinds returns the built-in backends of this system.
+func Kinds() []backend.Kind {
+	if runtime.GOOS != "linux" {
+		return []backend.Kind{backend.Portable}
+	}
+	return []backend.Kind{backend.Uring, backend.Epoll, backend.Portable}
+}
+
+// Each runs body as a subtest on each of them.
 func Each(t *testing.T, body func(t *testing.T, kind backend.Kind)) {
 	t.Helper()
-	for _, kind := range []backend.Kind{backend.Uring, backend.Epoll} {
+	for _, kind := range Kinds() {
 		t.Run(kind.String(), func(t *testing.T) {
 			Require(t, kind)
 			body(t, kind)

@@ -11,11 +11,22 @@ import (
 	"github.com/fairloop/fairloop/backend"
 )
 
-// bufferSize is the default of a send buffer, and of a receive buffer.
-const bufferSize = 64 << 10
+const (
+	// window is the default of what a TCP stream holds at each of its ends. A Unix
+	// stream holds twice that, all of it at the sender.
+	window = 64 << 10
+	// A size that is asked for is doubled, as Linux does, and is at least this.
+	minBuffer = 2304
+	// keptBuffer is the most memory that an empty buffer holds on to.
+	keptBuffer = 256
+)
 
-// keptBuffer is the most memory that an empty buffer holds on to.
-const keptBuffer = 256
+func bufferSize(asked, fallback int) int {
+	if asked == 0 {
+		return fallback
+	}
+	return max(2*asked, minBuffer)
+}
 
 // A Conn is one end of a TCP or Unix stream.
 type Conn struct {
@@ -44,8 +55,11 @@ type end struct {
 func (n *Network) newConn(local net.Addr, options backend.Options) *Conn {
 	c := &Conn{end: end{
 		local: local, unix: local.Network() == "unix",
-		receiveBuffer: cmp.Or(options.ReceiveBuffer, bufferSize), sendBuffer: cmp.Or(options.SendBuffer, bufferSize),
+		receiveBuffer: bufferSize(options.ReceiveBuffer, window), sendBuffer: bufferSize(options.SendBuffer, window),
 	}}
+	if c.unix {
+		c.receiveBuffer, c.sendBuffer = 0, bufferSize(options.SendBuffer, 2*window)
+	}
 	c.changed.L = &n.mu
 	return c
 }
@@ -196,9 +210,6 @@ func (c *Conn) opError(op string, err error) error {
 // to be read.
 func (c *Conn) Unacknowledged() int {
 	defer c.lock().unlock()
-	if c.unix {
-		return c.peer.inbound.Len()
-	}
 	return max(c.peer.inbound.Len()-c.peer.receiveBuffer, 0)
 }
 
@@ -231,7 +242,7 @@ func (c *Conn) SetLinger(seconds int) error {
 // SetWriteBuffer is that of net.TCPConn.
 func (c *Conn) SetWriteBuffer(size int) error {
 	defer c.lock().unlock()
-	c.sendBuffer = max(size, 1)
+	c.sendBuffer = bufferSize(size, minBuffer)
 	c.changed.Broadcast()
 	return nil
 }

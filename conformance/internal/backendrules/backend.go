@@ -99,6 +99,7 @@ func checkBareReceive(t *testing.T, b *bareBackend, network string) {
 }
 
 func checkBareFailure(t *testing.T, b *bareBackend) {
+	rig.Resets.Need(t)
 	s, peer := b.pair("tcp")
 	b.Start(backend.Receive, s)
 	require.NoError(t, peer.(interface{ SetLinger(int) error }).SetLinger(0))

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -94,7 +93,7 @@ func checkDialAndOptions(t *testing.T, b *bareBackend) {
 }
 
 func checkSendNowAndSendFile(t *testing.T, b *bareBackend, kind string) {
-	network, path := b.Network(), filepath.Join(t.TempDir(), "file")
+	network, path := b.Network(), rig.TempPath(t)
 	require.NoError(t, os.WriteFile(path, []byte("0123456789"), 0o600))
 	original, err := os.Open(path)
 	require.NoError(t, err)
@@ -121,6 +120,7 @@ func checkSendNowAndSendFile(t *testing.T, b *bareBackend, kind string) {
 }
 
 func checkResetOnClose(t *testing.T, b *bareBackend) {
+	rig.Resets.Need(t)
 	stream, peer := rig.RawPair(t, b.Network(), "tcp")
 	b.Network().ResetOnClose(stream.FD)
 	b.Release(backend.Socket{FD: stream.FD})
@@ -129,6 +129,7 @@ func checkResetOnClose(t *testing.T, b *bareBackend) {
 }
 
 func checkDatagrams(t *testing.T, b *bareBackend) {
+	rig.UDP.Need(t)
 	sockets, err := b.Network().ListenPacket("udp", "127.0.0.1:0", 1, backend.Options{})
 	require.NoError(t, err)
 	socket := sockets[0]

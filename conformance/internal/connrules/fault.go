@@ -58,7 +58,9 @@ func (s *scene) everyKindOfTraffic() {
 		peer.hangUp()
 		w.closesWith(net.ErrClosed)
 	}
-	s.datagramsReturn("127.0.0.1:0", "127.0.0.1", 0, 1, 2000)
+	if rig.UDP.Present() {
+		s.datagramsReturn("127.0.0.1:0", "127.0.0.1", 0, 1, 2000)
+	}
 }
 
 func failingCompletions(errno syscall.Errno, most int64, ops ...backend.Op) func(*scene) {

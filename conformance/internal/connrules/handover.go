@@ -3,6 +3,7 @@ package connrules
 import (
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -14,6 +15,7 @@ var handoverRules = []rule{
 
 // A client that comes between the two servers waits in the kernel.
 func (s *scene) successorServes(network string) {
+	rig.SocketCopies.Need(s)
 	old := s.listen(network, s.spy(echoInput), transport.Options{})
 	listener, err := old.Listener()
 	require.NoError(s, err)

@@ -64,7 +64,7 @@ func (g gauge) requireWithin(budget int64, clients, each int) {
 	g.s.Helper()
 	g.s.rests()
 	const slack = 256 * kib // for the loop's scratch space
-	gained, allowed := liveHeap()-g.start, budget*5/4+int64(clients*each)+slack
+	gained, allowed := liveHeap()-g.start, budget*5/4+int64(clients*(each+rig.SocketHeap()))+slack
 	g.s.Logf("%d clients and a budget of %d KiB: %d KiB live, %d allowed", clients, budget/kib, gained/kib, allowed/kib)
 	require.LessOrEqual(g.s, gained, allowed)
 }

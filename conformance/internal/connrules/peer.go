@@ -2,6 +2,7 @@ package connrules
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -31,6 +32,9 @@ func (s *scene) farEnd(conn net.Conn, err error) *farEnd {
 	require.NoError(s, err)
 	s.Cleanup(func() { _ = conn.Close() }) // the test may have closed it
 	require.NoError(s, conn.SetDeadline(time.Now().Add(looptest.Patience)))
+	if tcp, ok := conn.(*net.TCPConn); ok && !rig.UnixSockets.Present() {
+		require.NoError(s, errors.Join(tcp.SetReadBuffer(standInBuffer), tcp.SetWriteBuffer(standInBuffer/2)))
+	}
 	return &farEnd{conn.(halfCloser), s}
 }
 
@@ -74,6 +78,7 @@ func (p *farEnd) hangUp() { require.NoError(p.s, p.Close()) }
 
 // reset closes a TCP connection with RST.
 func (p *farEnd) reset() {
+	rig.Resets.Need(p.s)
 	require.NoError(p.s, p.halfCloser.(interface{ SetLinger(int) error }).SetLinger(0))
 	p.hangUp()
 }
@@ -129,6 +134,9 @@ func (p *farEnd) expectEOF() {
 func (p *farEnd) expectReset() {
 	p.s.Helper()
 	_, err := io.Copy(io.Discard, p)
+	if err == nil && !rig.Resets.Present() {
+		return // it has ended, which is all that shows here
+	}
 	require.ErrorIs(p.s, err, syscall.ECONNRESET)
 }
 

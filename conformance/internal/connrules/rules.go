@@ -2,6 +2,7 @@ package connrules
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/fairloop/fairloop/backend"
@@ -42,6 +43,11 @@ func RunCrowded(t *testing.T, factory backend.Factory) {
 
 func runRules(t *testing.T, factory backend.Factory, rules []rule) {
 	for _, r := range rules {
-		rig.Check(t, r.name, func(t *testing.T) { r.check(newScene(t, factory)) })
+		rig.Check(t, r.name, func(t *testing.T) {
+			if strings.HasPrefix(r.name, "UDP/") {
+				rig.UDP.Need(t)
+			}
+			r.check(newScene(t, factory))
+		})
 	}
 }

@@ -1,6 +1,7 @@
 package connrules
 
 import (
+	"cmp"
 	"log/slog"
 	"net"
 	"os"
@@ -160,9 +161,19 @@ func overBoth(check func(s *scene, network string)) func(*scene) {
 	}
 }
 
+// standInBuffer makes TCP hold about as little as the Unix sockets that it stands in for.
+const standInBuffer = 64 * kib
+
+func withSmallBuffers(config transport.Config) transport.Config {
+	if socket := &config.Socket; !rig.UnixSockets.Present() {
+		socket.SendBuffer, socket.ReceiveBuffer = cmp.Or(socket.SendBuffer, standInBuffer/2), cmp.Or(socket.ReceiveBuffer, standInBuffer)
+	}
+	return config
+}
+
 func (s *scene) listenOn(loops loop.Set, address string, h transport.Handler, config transport.Config) *transport.Server {
 	s.Helper()
-	server, err := transport.Listen(loops, address, h, config)
+	server, err := transport.Listen(loops, address, h, withSmallBuffers(config))
 	require.NoError(s, err)
 	s.servers = append(s.servers, server)
 	return server
@@ -189,7 +200,7 @@ func (s *scene) pair(network string, h spying, options transport.Options) (*watc
 // dial connects the scene's loop to addr.
 func (s *scene) dial(addr net.Addr, h spying, options transport.Options) *watched {
 	s.Helper()
-	_, err := transport.DialWait(looptest.Context(s), s.loop(), schemeAddress(addr), h, transport.DialConfig{Options: options})
+	_, err := transport.DialWait(looptest.Context(s), s.loop(), schemeAddress(addr), h, transport.DialConfig{Options: withSmallBuffers(transport.Config{Options: options}).Options})
 	require.NoError(s, err)
 	return h.next()
 }

@@ -133,6 +133,7 @@ func (s *scene) largeWriteOnOpen() {
 }
 
 func (s *scene) unsendableBytes() {
+	rig.UnixSockets.Need(s)
 	w, peer := s.pair("unix", eofSpy{s.spy(nil)}, transport.Options{})
 	peer.hangUp()
 	w.await("eof")

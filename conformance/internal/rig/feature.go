@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 // A Feature is something that a rule needs, and that some networks lack.
@@ -36,13 +38,15 @@ var (
 	UnixSockets     = Feature{"Unix sockets that behave as on Unix", notOn("windows")}
 	SocketFiles     = Feature{"socket files", func() bool { return memory == nil && runtime.GOOS != "windows" }}
 	SocketCopies    = Feature{"way to copy a socket", SocketFiles.Present}
+	UDP             = Feature{"UDP in package net", func() bool { return memory != nil || looptest.HasUDP() }}
+	Resets          = Feature{"resets in package net", func() bool { return memory != nil || looptest.HasResets() }}
 	ReusePort       = Feature{"ReusePort", notOn("windows")}
 	FairReusePort   = Feature{"fair way to share a port", func() bool { return memory != nil || runtime.GOOS == "linux" }}
 	SendQueue       = Feature{"way to tell what a peer has yet to take", notOn("windows")}
 	DatagramSources = Feature{"way to tell where a datagram was sent", LinuxKernel.Present}
 	// macOS has only 127.0.0.1, unless it is given aliases.
 	LoopbackRange = Feature{"127.0.0.2", func() bool {
-		probe, err := ListenPacket("udp", "127.0.0.2:0")
+		probe, err := Listen("tcp", "127.0.0.2:0")
 		return err == nil && probe.Close() == nil
 	}}
 )

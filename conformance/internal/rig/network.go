@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -59,13 +58,8 @@ func ListenPacket(network, address string) (net.PacketConn, error) {
 	return net.ListenPacket(network, address)
 }
 
-// TempPath is short enough for a socket, which one under TempDir may not be.
-func TempPath(t testing.TB) string {
-	dir, err := os.MkdirTemp("", "fairloop")
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	return filepath.Join(dir, "s")
-}
+// TempPath returns a name in a new directory.
+func TempPath(t testing.TB) string { return filepath.Join(looptest.TempDir(t), "s") }
 
 // FreeAddress returns an address on "tcp" or "unix". Most rules take a Unix socket only
 // because it delivers at once, so TCP stands in where there is none.
@@ -121,4 +115,13 @@ func withoutWaiting(peer net.Conn, call func(uintptr, []byte) (int, error), p []
 	}
 	errno, _ = errors.AsType[syscall.Errno](err)
 	return max(n, 0), posix.Errno(errno)
+}
+
+// SocketHeap returns what the network itself keeps on the heap for a connection with the
+// smallest buffers. A kernel keeps that elsewhere.
+func SocketHeap() int {
+	if memory != nil {
+		return 6 << 10
+	}
+	return 0
 }
