@@ -41,7 +41,8 @@ const (
 	// event with neither Data nor Err.
 	Receive Op = iota
 	// Readable completes once, when a read would not block or would fail. It serves
-	// Lent sockets, whose owners do the reading.
+	// Lent sockets, whose owners do the reading, and between two Receives the streams
+	// of a [Splicer].
 	Readable
 	// Writable completes once, when a write would not block or would fail, and
 	// not because the peer has sent FIN. It ends a connect, and the wait behind a full

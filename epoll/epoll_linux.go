@@ -129,7 +129,7 @@ func (b *epollBackend) Process(deliver backend.Deliver) {
 		case k.can(backend.Receive):
 			intake.Add(b.receive(deliver, slot))
 		case k.can(backend.Readable):
-			k.ready &^= inputOps
+			k.ready &^= bit(backend.Readable) // a Receive may follow, and needs no new edge
 			b.finish(deliver, backend.Readable, slot, 0)
 		}
 		b.enqueue(slot)

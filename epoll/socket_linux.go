@@ -68,13 +68,13 @@ func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
 	return k.register(p, k.watched|inputEvents, slot)
 }
 
-// checkReadable also takes a socket that already has input out of the set. Each
+// checkReadable also takes a lent socket that already has input out of the set. Each
 // datagram in or out of a watched socket takes the set's lock, and a busy one needs
 // no edge.
 func (k *socket) checkReadable(p *poller) {
 	k.ready &^= bit(backend.Readable)
 	if sys.Poll(k.fd, unix.POLLIN) != 0 {
-		if k.ready |= bit(backend.Readable); k.active == bit(backend.Readable) {
+		if k.ready |= bit(backend.Readable); k.lent && k.active == bit(backend.Readable) {
 			k.unregister(p)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/pace"
 )
 
@@ -135,7 +136,9 @@ func (l *Loop) deadline() time.Duration {
 // spin polls for a short while, if that has been paying, and reports whether it
 // found work.
 func (l *Loop) spin() bool {
-	if !l.waiter.spinning.Take() {
+	io := loopio.Of(l)
+	streaming := io.Streaming
+	if io.Streaming = false; streaming || !l.waiter.spinning.Take() {
 		return false
 	}
 	found, spent := l.pollFor(l.config.Spin)

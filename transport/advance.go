@@ -44,6 +44,8 @@ func (o *connOwner) Complete(event *backend.Event) {
 		c.received(event.Data)
 	case event.Op == backend.Receive:
 		c.receiveEnded(event.Err)
+	case event.Op == backend.Readable:
+		c.splicer().waitEnded(event.Err)
 	default:
 		c.sender = senderIdle
 		if err := c.judge("poll", event.Err); err != nil {

@@ -109,7 +109,7 @@ func (c *Conn) release() {
 // that ends asks for another flush.
 func (c *Conn) tearDown() {
 	h, b := c.home, c.home.io.Backend()
-	if c.receiving || c.sender >= senderSending {
+	if spliceEnded := c.splicer().stop(); c.receiving || c.sender >= senderSending || !spliceEnded {
 		b.Cancel(backend.Receive, c.socket())
 		b.Cancel(backend.Writable, c.socket())
 		return

@@ -88,6 +88,7 @@ type extras struct {
 	// The loop's.
 	clocks         *clocks
 	values         *keyed
+	splicer        *splicer
 	toldUnwritable bool
 
 	// Guarded by Conn.mu. The loop sets the first two, and may read them without it.

@@ -65,7 +65,11 @@ func (c *Conn) wantsInput() bool {
 }
 
 func (c *Conn) updateReceive() {
-	switch wanted := c.wantsInput(); {
+	wanted := c.wantsInput()
+	if s := c.splicer(); s != nil && s.takesOver(wanted) {
+		wanted = false
+	}
+	switch {
 	case wanted && !c.receiving:
 		c.receiving = true
 		c.home.io.Backend().Start(backend.Receive, c.socket())
@@ -76,10 +80,7 @@ func (c *Conn) updateReceive() {
 
 // received takes bytes from the socket.
 func (c *Conn) received(data []byte) {
-	c.bytesIn.Add(uint64(len(data)))
-	if s := c.home.shard; s != nil {
-		s.bytesIn.Add(uint64(len(data)))
-	}
+	c.countReceived(len(data))
 	s := c.status()
 	if s.read != readOpen || s.phase >= phaseAborting {
 		return
@@ -88,6 +89,13 @@ func (c *Conn) received(data []byte) {
 		c.touch()
 	}
 	c.layer().receive(c, data)
+}
+
+func (c *Conn) countReceived(n int) {
+	c.bytesIn.Add(uint64(n))
+	if s := c.home.shard; s != nil {
+		s.bytesIn.Add(uint64(n))
+	}
 }
 
 func (c *Conn) receiveEnded(errno syscall.Errno) {

@@ -98,11 +98,17 @@ type IO struct {
 	ReportPanic func(value any) error
 	// Culprit is the user's code that ran last. The loop reads and clears it.
 	Culprit any
-	// FlushLoad is how much the flushers have asked to send in this flush, in units
+	// FlushLoad is how much the flushers have asked to send since the last flush began, in units
 	// of their own. The loop clears it before each flush.
 	FlushLoad int64
 	// Opener is what [IO.Network] returns. The loop sets it before it starts.
 	Opener backend.Network
+	// Streaming says that the loop has just moved a heavy stream, which gains nothing from
+	// a spin and grows while the loop sleeps. The loop clears it.
+	Streaming bool
+	// Pipe is open while it has users, and is empty between their turns.
+	Pipe      backend.Pipe
+	PipeUsers int
 }
 
 // Network returns that of the loop's backends. It is goroutine-safe.

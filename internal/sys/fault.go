@@ -19,6 +19,7 @@ const (
 	CallReceive
 	CallSend
 	CallSendFile
+	CallSplice
 	CallReceiveDatagrams
 	CallSendDatagrams
 	CallEpollWait

@@ -8,34 +8,17 @@ import (
 	"github.com/fairloop/fairloop/transport"
 )
 
-// A relay handles either side of a proxy. Its state is the other side.
-type relay struct{ transport.BaseHandler }
-
-func (relay) OnData(c *transport.Conn, data []byte) int {
-	write(c.State().(*transport.Conn), data)
-	return len(data)
-}
-
-func (relay) OnClose(c *transport.Conn, _ error) {
-	if other, ok := c.State().(*transport.Conn); ok {
-		other.Abort()
-	}
-}
-
 // A front is the client's side of a proxy.
 type front struct {
-	relay
+	transport.BaseHandler
 	upstream string
 }
 
 func (f front) OnOpen(c *transport.Conn) {
 	c.Pause()
-	Must(transport.Dial(context.Background(), c.Loop(), f.upstream, relay{}, transport.DialConfig{State: c}, func(upstream *transport.Conn, err error) {
+	Must(transport.Dial(context.Background(), c.Loop(), f.upstream, transport.BaseHandler{}, transport.DialConfig{}, func(upstream *transport.Conn, err error) {
 		Must(err)
-		c.SetState(upstream)
-		c.Link(upstream)
-		upstream.Link(c)
-		c.Resume()
+		c.Forward(upstream)
 	}))
 }
 

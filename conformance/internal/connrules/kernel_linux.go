@@ -18,7 +18,7 @@ func linuxRules() []rule {
 	if !rig.LinuxKernel.Present() {
 		return nil
 	}
-	return slices.Concat(systemCallRules, watchRules, socketOptionRules, linuxAsNetRules, []rule{
+	return slices.Concat(systemCallRules, spliceRules, watchRules, socketOptionRules, linuxAsNetRules, []rule{
 		// These need a network namespace, and the names and units of Linux's socket options and limits.
 		{"Server/Addresses/Zoned", (*scene).zonedAddresses},
 		{"Server/SocketOptions", (*scene).socketOptions},

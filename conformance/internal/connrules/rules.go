@@ -22,7 +22,7 @@ type rule struct {
 
 // Run checks every rule of this package on the backends that factory makes.
 func Run(t *testing.T, factory backend.Factory) {
-	runRules(t, factory, slices.Concat(switchRules, startTLSRules, prefaceRules, idleSizeRules, groupRules, heartbeatRules, handoverRules))
+	runRules(t, factory, slices.Concat(switchRules, startTLSRules, prefaceRules, idleSizeRules, groupRules, heartbeatRules, handoverRules, forwardRules))
 	runRules(t, factory, slices.Concat(linuxRules(), udpServiceRules, offloadRules))
 	runRules(t, factory, slices.Concat(lifecycleRules, inputRules, writeRules, closeRules,
 		pressureRules, timeoutRules, shutdownRules, addressRules, listenRules,

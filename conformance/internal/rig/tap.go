@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -109,6 +110,13 @@ func (b tapped) Network() backend.Network {
 func (n tappedNetwork) Control(fd int32, fn func(uintptr) error) error {
 	n.tap.Controlled.Store(fd)
 	return n.Network.Control(fd, fn)
+}
+
+func (n tappedNetwork) NewPipe() (backend.Pipe, error) {
+	if splicer, ok := n.Network.(backend.Splicer); ok {
+		return splicer.NewPipe()
+	}
+	return nil, errors.ErrUnsupported
 }
 
 func (b tapped) Process(deliver backend.Deliver) {
