@@ -135,7 +135,6 @@ func (s *scene) panicInOrderedResult() {
 			}))
 		}
 	})
-	peer.finish()
 	got, err := io.ReadAll(peer)
 	assert.NotContains(s, string(got), "third")
 	assert.ErrorIs(s, err, syscall.ECONNRESET)
