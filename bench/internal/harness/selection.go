@@ -110,7 +110,7 @@ func (h *harness) prepare(ctx context.Context, c contestant.Contestant, kind wor
 func versions(ctx context.Context, contestants []contestant.Contestant) (notes []string) {
 	for _, c := range contestants {
 		if c.Version != nil {
-			notes = append(notes, fmt.Sprintf("%s is %s.", c.Name, c.Version(ctx)))
+			notes = append(notes, fmt.Sprintf("One peer is %s.", c.Version(ctx)))
 		}
 	}
 	return notes
