@@ -22,21 +22,22 @@ import (
 // A Conn is a net.Conn on a loop. Neither the peer's EOF nor a graceful shutdown
 // closes it: its user must.
 type Conn struct {
-	raw     *transport.Conn
-	network *string // as it was given, for errors
-	reads   reading
-	writes  writing
-	http    *httpConn // nil unless an HTTPServer has accepted it
+	raw    *transport.Conn
+	family *family
+	reads  reading
+	writes writing
+	http   *httpConn // nil unless an HTTPServer has accepted it
 
 	tlsPipe       atomic.Pointer[net.Conn] // see Detach
+	batch         atomic.Uint32            // a batchState
 	resetsOnClose atomic.Bool
 	resetReported atomic.Bool
 }
 
 var _ net.Conn = (*Conn)(nil)
 
-func newConn(raw *transport.Conn, network *string) *Conn {
-	c := &Conn{raw: raw, network: network}
+func newConn(raw *transport.Conn, family *family) *Conn {
+	c := &Conn{raw: raw, family: family}
 	c.reads.changed.L, c.writes.changed.L = &c.reads.Mutex, &c.writes.Mutex
 	c.reads.limit = leastReadAhead
 	return c
@@ -102,7 +103,7 @@ func (c *Conn) setError(open bool) error {
 	if open {
 		return nil
 	}
-	return &net.OpError{Op: "set", Net: *c.network, Addr: c.LocalAddr(), Err: net.ErrClosed}
+	return &net.OpError{Op: "set", Net: c.family.network, Addr: c.LocalAddr(), Err: net.ErrClosed}
 }
 
 // opError words a failure as the caller's own system call would have, whichever found it.
@@ -117,5 +118,5 @@ func (c *Conn) opError(op string, err error) error {
 		}
 		err = os.NewSyscallError(op, errno)
 	}
-	return &net.OpError{Op: op, Net: *c.network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+	return &net.OpError{Op: op, Net: c.family.network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
 }

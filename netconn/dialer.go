@@ -23,7 +23,7 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 	if d.Loops == nil {
 		return nil, errors.New("netconn: the Dialer has no Loops")
 	}
-	raw, err := transport.DialWait(ctx, d.Loops.Next(), network+"://"+address, events{network: &network}, d.Config)
+	raw, err := transport.DialWait(ctx, d.Loops.Next(), network+"://"+address, events{family: &family{network: network}}, d.Config)
 	if err == nil {
 		return connOf(raw), nil
 	}

@@ -46,7 +46,7 @@ func (d *direction) wait() error {
 	switch {
 	case loop.OnAnyLoop():
 		return loop.ErrWouldBlock
-	case d.waitsEnd.passed():
+	case !d.timerAt.before(d.waitsEnd) && d.waitsEnd.passed(): // an earlier timer will have this look again
 		return os.ErrDeadlineExceeded
 	}
 	d.wakeBy(d.waitsEnd)

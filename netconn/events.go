@@ -8,14 +8,14 @@ import (
 
 // events passes a loop's callbacks to the Conn in the connection's state.
 type events struct {
-	network *string
-	opened  func(*Conn) // or nil
+	family *family
+	opened func(*Conn) // or nil
 }
 
 func connOf(raw *transport.Conn) *Conn { return raw.State().(*Conn) }
 
 func (e events) OnOpen(raw *transport.Conn) {
-	c := newConn(raw, e.network)
+	c := newConn(raw, e.family)
 	if raw.SetState(c); e.opened != nil {
 		e.opened(c)
 	}

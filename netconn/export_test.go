@@ -36,3 +36,9 @@ func (c *Conn) TimeToRead() time.Duration {
 
 // SleepAtOnce has the server's connections never count as busy. It comes before Serve.
 func (s *HTTPServer) SleepAtOnce() { s.busyPause = 0 }
+
+// NeverSleepAgain has a connection count as busy from its second request on. It comes before Serve.
+func (s *HTTPServer) NeverSleepAgain() { s.busyPause = instant(time.Hour) }
+
+// Crowd has every request seem to come among many.
+func (l *Listener) Crowd() { l.family.woken.Add(crowd) }

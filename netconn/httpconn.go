@@ -39,7 +39,7 @@ type httpConn struct {
 	net.Conn // base, or a *tls.Conn on it
 	base     *Conn
 	listener *httpListener
-	ctx      context.Context // from the user's ConnContext
+	ctx      context.Context // made once, by the user's ConnContext
 
 	phase          atomic.Uint32
 	slept, busy    bool
@@ -178,7 +178,7 @@ func (h *httpConn) sleep() bool {
 	h.slept, h.headerDeadline = true, time.Time{}
 	h.phase.Store(httpReturning)
 	if !h.listener.keep(h) {
-		_ = h.Conn.Close() // its user may have come first
+		_ = h.closeForGood() // its user may have come first
 		return false
 	}
 	h.base.reads.sleep(h.wake)
@@ -207,6 +207,11 @@ func (h *httpConn) Close() error {
 	if h.phase.Load() == httpLeaving {
 		return nil
 	}
+	return h.closeForGood()
+}
+
+func (h *httpConn) closeForGood() error {
+	h.base.awaitBatch()
 	return h.Conn.Close()
 }
 

@@ -91,7 +91,7 @@ func (l *httpListener) closeAway() {
 	l.away = nil
 	l.awayMu.Unlock()
 	for h := range away {
-		_ = h.Conn.Close() // its user may have come first
+		_ = h.closeForGood() // its user may have come first
 		if hook := l.owner.connState; hook != nil && h.slept {
 			hook(h.Conn, http.StateClosed)
 		}

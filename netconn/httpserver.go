@@ -41,6 +41,9 @@ func NewHTTPServer(server *http.Server) *HTTPServer {
 	if s.handler == nil {
 		s.handler = http.DefaultServeMux
 	}
+	if s.connContext == nil {
+		s.connContext = func(ctx context.Context, _ net.Conn) context.Context { return ctx }
+	}
 	server.Handler, server.ConnState, server.ConnContext = http.HandlerFunc(s.handle), s.noteState, s.contextOf
 	// Serve sets up HTTP/2 only for a configuration that offers it. This one makes no handshake.
 	server.TLSConfig = s.tls.Clone()
@@ -106,7 +109,12 @@ func (s *HTTPServer) handle(w http.ResponseWriter, r *http.Request) {
 	if s.draining.Load() && r.Header.Get("Upgrade") == "" {
 		w.Header().Set("Connection", "close")
 	}
+	keepsAlive, ctx := r.ProtoMajor == 1 && !r.Close, r.Context()
 	s.handler.ServeHTTP(w, r)
+	// A hijacked connection is no longer the server's, and one that is not busy is about to sleep.
+	if c, ok := ctx.Value(connKey{}).(*Conn); ok && keepsAlive && c.http != nil && c.http.busy {
+		c.allowBatch()
+	}
 }
 
 // noteState hides from the user's hook that net/http has closed and accepted a connection which
@@ -122,16 +130,15 @@ func (s *HTTPServer) noteState(conn net.Conn, state http.ConnState) {
 	}
 }
 
+type connKey struct{}
+
 func (s *HTTPServer) contextOf(ctx context.Context, conn net.Conn) context.Context {
-	switch h := httpConnOf(conn); {
-	case s.connContext == nil:
-		return ctx
-	case h == nil:
+	h := httpConnOf(conn)
+	if h == nil {
 		return s.connContext(ctx, conn)
-	default:
-		if h.ctx == nil {
-			h.ctx = s.connContext(ctx, h.Conn)
-		}
-		return h.ctx
 	}
+	if h.ctx == nil {
+		h.ctx = context.WithValue(s.connContext(ctx, h.Conn), connKey{}, h.base)
+	}
+	return h.ctx
 }

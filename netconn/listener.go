@@ -29,7 +29,7 @@ type Config struct {
 // A Listener is a net.Listener whose connections live on loops.
 type Listener struct {
 	server  *transport.Server
-	network string
+	family  family
 	backlog int
 
 	mu         sync.Mutex
@@ -68,11 +68,11 @@ func newListener(network string, config Config, start func(transport.Handler) (*
 	if config.Backlog < 0 {
 		return nil, fmt.Errorf("netconn: Backlog is negative (%d)", config.Backlog)
 	}
-	l := &Listener{network: network, backlog: cmp.Or(config.Backlog, 128)}
+	l := &Listener{family: family{network: network}, backlog: cmp.Or(config.Backlog, 128)}
 	l.changed.L = &l.mu
 	l.mu.Lock() // a client may come before start returns
 	defer l.mu.Unlock()
-	if l.server, err = start(events{&l.network, l.enqueue}); err != nil {
+	if l.server, err = start(events{&l.family, l.enqueue}); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -213,5 +213,5 @@ func (l *Listener) Addr() net.Addr { return l.server.Addr() }
 func (l *Listener) Server() *transport.Server { return l.server }
 
 func (l *Listener) opError(op string, err error) error {
-	return &net.OpError{Op: op, Net: l.network, Addr: l.Addr(), Err: err}
+	return &net.OpError{Op: op, Net: l.family.network, Addr: l.Addr(), Err: err}
 }

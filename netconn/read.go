@@ -44,6 +44,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if n == 0 {
 		n = copy(p, r.unread.Bytes())
 		r.unread.Consume(n)
+	} else {
+		c.noteWoken()
 	}
 	c.noteTaken(n)
 	return n, nil
@@ -80,6 +82,9 @@ func (c *Conn) received(data []byte) {
 		}
 		if r.unread.Len() == 0 {
 			direct := min(len(data), cap(r.waiting)-len(r.waiting))
+			if direct > 0 && len(r.waiting) == 0 {
+				c.family.woken.Add(1)
+			}
 			r.waiting, data = append(r.waiting, data[:direct]...), data[direct:]
 		}
 		if len(data) == 0 {
@@ -155,7 +160,7 @@ func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 			input.Consume(size)
 		}
 		if err != nil {
-			return total, &net.OpError{Op: "writeto", Net: *c.network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+			return total, &net.OpError{Op: "writeto", Net: c.family.network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
 		}
 	}
 }

@@ -29,8 +29,14 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	if pipe := c.detachedPipe(); pipe != nil {
 		return pipe.Write(p)
 	}
+	batched := c.takeBatch()
 	err = c.send(func() (done bool, err error) {
-		sent, err := c.raw.SendNow(p[n:])
+		var sent int
+		if batched {
+			sent, err = c.raw.Write(p)
+		} else {
+			sent, err = c.raw.SendNow(p[n:])
+		}
 		n += sent
 		return n == len(p), err
 	})
@@ -104,7 +110,7 @@ func (c *Conn) ReadFrom(r io.Reader) (total int64, err error) {
 		total += n
 	}
 	if err != nil {
-		err = &net.OpError{Op: "readfrom", Net: *c.network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
+		err = &net.OpError{Op: "readfrom", Net: c.family.network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
 	}
 	return total, err
 }

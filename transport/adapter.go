@@ -14,7 +14,7 @@ import (
 
 const (
 	// sendNowLimit bounds one call, which holds the connection's lock.
-	sendNowLimit = 512 << 10
+	sendNowLimit = 2 << 20
 	// queueLimit is three TLS records, which share a block of 64 KiB.
 	queueLimit = 3 * recordSize
 )
