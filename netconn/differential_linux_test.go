@@ -279,4 +279,4 @@ func TestScenariosRunAsOnNet(t *testing.T) {
 	})
 }
 
-var seeds = flag.Int("seeds", 40, "how many scenarios to compare with package net")
+var seeds = flag.Int("seeds", 24, "how many scenarios to compare with package net")

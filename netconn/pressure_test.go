@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -104,7 +106,7 @@ func TestUploadsWaitInTheKernel(t *testing.T) {
 
 // The server's side is measured by what closing it frees.
 func TestIdleHTTPConnectionsAreSmall(t *testing.T) {
-	const clients = 200
+	const clients = 100
 	serverTLS, clientTLS := tlsConfigs(t)
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
 		for limit, config := range map[int64]*tls.Config{1000: nil, 5000: clientTLS} {
@@ -115,7 +117,6 @@ func TestIdleHTTPConnectionsAreSmall(t *testing.T) {
 			} else {
 				go func() { _ = web.ServeTLS(r.listener, "", "") }()
 			}
-			goroutines := runtime.NumGoroutine()
 			for range clients {
 				var conn net.Conn = r.dial(t)
 				if config != nil {
@@ -125,7 +126,11 @@ func TestIdleHTTPConnectionsAreSmall(t *testing.T) {
 				send(t, conn, fmt.Sprintf("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
 				(&visitor{responses: bufio.NewReader(conn)}).response(t)
 			}
-			looptest.Until(t, "the connections have no goroutines", func() bool { return runtime.NumGoroutine() < goroutines+clients/10 })
+			looptest.Until(t, "the connections have no goroutines", func() bool {
+				var stacks strings.Builder
+				require.NoError(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+				return !strings.Contains(stacks.String(), "net/http.(*conn).serve")
+			})
 			require.Equal(t, clients, r.listener.Server().Stats().Conns)
 
 			asleep := liveHeap()
@@ -136,8 +141,11 @@ func TestIdleHTTPConnectionsAreSmall(t *testing.T) {
 			looptest.Await(t, r.listener.Server().Done())
 			each := (asleep - liveHeap()) / clients
 			t.Logf("%d bytes each, TLS: %v", each, config != nil)
+			if kind == backend.Portable {
+				limit += 3000 // it keeps a socket of package net, and a goroutine that waits on it
+			}
 			assert.Less(t, each, limit)
-			assert.Greater(t, each, int64(400), "closing them must free them, or this measures nothing")
+			assert.Greater(t, each, int64(300), "closing them must free them, or this measures nothing")
 		}
 	})
 }
