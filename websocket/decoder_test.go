@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -169,6 +170,19 @@ func TestTextCheckAgreesWithTheStandardLibrary(t *testing.T) {
 						t.Fatalf("they differ on %x", p)
 					}
 				}
+			}
+		}
+	}
+}
+
+func TestBadByteIsFoundAnywhereInLongText(t *testing.T) {
+	for _, text := range []string{strings.Repeat("a", 300), strings.Repeat("世界 and a run of plain text that is longer than one chunk of the check ", 4)} {
+		require.True(t, validText([]byte(text)))
+		for at := range len(text) {
+			for _, b := range []byte{'a', 0x80, 0xc3} {
+				p := []byte(text)
+				p[at] = b
+				require.Equal(t, utf8.Valid(p), validText(p), "%x at %d", b, at)
 			}
 		}
 	}

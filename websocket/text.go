@@ -26,6 +26,8 @@ const (
 const (
 	stateBits = 6
 	stateMask = 1<<stateBits - 1
+	// textChunk is how many bytes are taken between two looks for plain ASCII.
+	textChunk = 64
 )
 
 // transitions is the syntax in section 4 of RFC 3629.
@@ -63,16 +65,19 @@ func validText(p []byte) bool { return textBetween.after(p) == textBetween }
 
 // after returns the state that p leads to.
 func (s textState) after(p []byte) textState {
-	const chunk = 32
 	state := uint64(s) // only its low bits count
-	for ; len(p) >= chunk; p = p[chunk:] {
-		if isASCII((*[chunk]byte)(p)) && textState(state&stateMask) == textBetween {
-			continue
+	for {
+		if textState(state&stateMask) == textBetween {
+			p = skipASCII(p)
 		}
-		for i := 0; i < chunk; i += 4 {
+		if len(p) < textChunk {
+			break
+		}
+		for i := 0; i < textChunk; i += 4 {
 			q := p[i : i+4 : i+4]
 			state = step(step(step(step(state, q[0]), q[1]), q[2]), q[3])
 		}
+		p = p[textChunk:]
 	}
 	for _, b := range p {
 		state = step(state, b)
@@ -82,8 +87,20 @@ func (s textState) after(p []byte) textState {
 
 func step(state uint64, b byte) uint64 { return transitions[b] >> (state & stateMask) }
 
-func isASCII(p *[32]byte) bool {
+// skipASCII drops whole chunks of ASCII from the front of p, and then whole words.
+func skipASCII(p []byte) []byte {
 	const highBits = 0x8080808080808080
-	le := binary.LittleEndian
-	return (le.Uint64(p[:])|le.Uint64(p[8:])|le.Uint64(p[16:])|le.Uint64(p[24:]))&highBits == 0
+	le, at := binary.LittleEndian, 0
+	for ; at+textChunk <= len(p); at += textChunk {
+		q := (*[textChunk]byte)(p[at : at+textChunk])
+		front := le.Uint64(q[0:]) | le.Uint64(q[8:]) | le.Uint64(q[16:]) | le.Uint64(q[24:])
+		back := le.Uint64(q[32:]) | le.Uint64(q[40:]) | le.Uint64(q[48:]) | le.Uint64(q[56:])
+		if (front|back)&highBits != 0 {
+			break
+		}
+	}
+	for at+8 <= len(p) && le.Uint64(p[at:])&highBits == 0 {
+		at += 8
+	}
+	return p[at:]
 }
