@@ -122,9 +122,9 @@ func TestWriteTo(t *testing.T) {
 		assert.True(t, string(content) == readAll(t, sink), "the stream differs")
 		require.NoError(t, looptest.Await(t, relayed))
 
-		in, source = r.pair(t)
-		send(t, source, "x")
-		_, err := io.Copy(out, in)
+		late, peer := r.pair(t)
+		send(t, peer, "x")
+		_, err := io.Copy(out, late)
 		assert.ErrorIs(t, err, net.ErrClosed)
 	})
 }
