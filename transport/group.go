@@ -47,6 +47,7 @@ func (g *Group) Join(c *Conn) bool {
 	g.members[c] = &member{conn: c}
 	part.size++
 	part.add(groupEvent{joins: g.members[c]})
+	part.announce()
 	return true
 }
 
@@ -62,6 +63,7 @@ func (g *Group) Leave(c *Conn) bool {
 	part := g.parts[c.Loop()]
 	part.size--
 	part.add(groupEvent{leaves: m})
+	part.announce()
 	return true
 }
 
@@ -113,17 +115,23 @@ func (g *Group) EachHolding(bytes int, fn func(*Conn)) error {
 func (g *Group) publish(event groupEvent) error {
 	var own *groupPart
 	g.mu.Lock()
-	for _, part := range g.parts {
+	for l, part := range g.parts {
 		if part.size > 0 && part.backlog > maxGroupBacklog {
 			g.mu.Unlock()
 			return ErrBackpressure
 		}
+		if part.size > 0 && l.InLoop() {
+			own = part
+		}
 	}
-	for l, part := range g.parts {
-		if part.size > 0 {
-			if part.add(event); l.InLoop() {
-				own = part
-			}
+	for _, part := range g.parts {
+		if part.size == 0 {
+			continue
+		}
+		if part.add(event); own != nil && part.backlog <= mergeLimit {
+			own.announceAtFlush()
+		} else {
+			part.announce()
 		}
 	}
 	g.mu.Unlock()

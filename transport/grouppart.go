@@ -41,6 +41,7 @@ type groupPart struct {
 	events    []groupEvent
 	backlog   int
 	announced bool
+	relaying  bool // a groupRelay is on its way
 
 	// The loop's.
 	members []*member
@@ -49,17 +50,38 @@ type groupPart struct {
 	serving bool
 }
 
-// add needs the group's lock.
+// add, announce and announceAtFlush need the group's lock.
 func (p *groupPart) add(event groupEvent) {
 	p.events = append(p.events, event)
 	p.backlog += event.size()
-	p.announce()
 }
 
 func (p *groupPart) announce() {
 	if !p.announced {
 		p.announced = true
 		p.io.RequestFlush(p)
+	}
+}
+
+// announceAtFlush leaves the other loops alone until this one has ended its phase. One that
+// woke at the first message of a burst would send to each member twice.
+func (p *groupPart) announceAtFlush() {
+	if !p.relaying {
+		p.relaying = true
+		p.io.RequestFlush((*groupRelay)(p))
+	}
+}
+
+type groupRelay groupPart
+
+func (r *groupRelay) Flush() {
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	r.relaying = false
+	for _, part := range r.group.parts {
+		if len(part.events) > 0 || part == (*groupPart)(r) { // its own Flush settles its backlog
+			part.announce()
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/loop"
@@ -22,6 +23,7 @@ var groupRules = []rule{
 	{"Groups/Membership", (*scene).groupMembership},
 	{"Groups/OneOrderThatKeepsEachSenders", (*scene).groupOrder},
 	{"Groups/OwnLoopKeepsOrderWithWrites", (*scene).groupOrderWithWrites},
+	{"Groups/LoopsBurstIsOneSendElsewhere", (*scene).groupBurstIsOneSend},
 	{"Groups/CallsTakeEffectInOrder", (*scene).groupCallsInOrder},
 	{"Groups/GoodbyePrecedesEveryClose", (*scene).groupGoodbye},
 	{"Groups/SlowMemberHoldsUpNobody", (*scene).groupSlowMember},
@@ -122,6 +124,23 @@ func (s *scene) groupOrderWithWrites() {
 		fmt.Fprint(r.members[0], "c")
 	})
 	r.peers[0].hear("abc")
+}
+
+func (s *scene) groupBurstIsOneSend() {
+	var sends atomic.Int64
+	s.tap.OnSend = func(backend.Socket, [][]byte) { sends.Add(1) }
+	r := s.room(s.group(2), 2, transport.Options{})
+	elsewhere := r.members[1].Loop()
+	s.clock.Pass(s, elsewhere, 0)
+	looptest.On(s, r.members[0].Loop(), func() {
+		for range 3 {
+			r.tell("x")
+			s.clock.Pass(s, elsewhere, 0) // it has every chance to send early
+		}
+	})
+	r.peers[0].hear("xxx")
+	r.peers[1].hear("xxx")
+	assert.EqualValues(s, 2, sends.Load())
 }
 
 func (s *scene) groupCallsInOrder() {
