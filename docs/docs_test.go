@@ -7,10 +7,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 var (
@@ -36,8 +39,11 @@ func eachMatch(t *testing.T, pattern *regexp.Regexp, check func(page string, mat
 }
 
 func TestGoBlocksCompile(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil && runtime.GOOS == "windows" {
+		t.Skip(err) // as under Wine
+	}
 	eachMatch(t, goBlock, func(page string, source []byte) {
-		file := filepath.Join(t.TempDir(), "block.go")
+		file := filepath.Join(looptest.TempDir(t), "block.go")
 		require.NoError(t, os.WriteFile(file, source, 0o600))
 		output, err := exec.CommandContext(t.Context(), "go", "vet", file).CombinedOutput()
 		assert.NoError(t, err, "%s: %s", page, output)

@@ -2,7 +2,6 @@ package loop_test
 
 import (
 	"errors"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -57,11 +56,6 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 }
 
 func TestZeroConfig(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		_, err := loop.New(loop.Config{})
-		assert.ErrorIs(t, err, errors.ErrUnsupported)
-		return
-	}
 	l, other := looptest.Start(t, loop.Config{}), looptest.Start(t, loop.Config{})
 	assert.Equal(t, 50, l.IORatio())
 	assert.NotEqual(t, l.Name(), other.Name())

@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 func TestRoundTripDoesNotAllocate(t *testing.T) {
+	looptest.NeedUnix(t, "each call on a socket of Windows allocates")
 	eachRig(t, func(t *testing.T, r rig) {
 		conn, peer := r.pair(t)
 		go func() { _, _ = io.Copy(peer, struct{ io.Reader }{peer}) }()

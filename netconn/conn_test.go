@@ -100,7 +100,7 @@ func readOne(conn net.Conn) error {
 
 func TestNettest(t *testing.T) {
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
-		for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": filepath.Join(t.TempDir(), "s")} {
+		for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": filepath.Join(looptest.TempDir(t), "s")} {
 			t.Run(network, func(t *testing.T) {
 				r := newRig(t, kind, network+"://"+address, netconn.Config{})
 				nettest.TestConn(t, func() (dialled, accepted net.Conn, stop func(), err error) {

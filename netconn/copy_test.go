@@ -20,7 +20,7 @@ import (
 )
 
 func fileWith(t *testing.T, content []byte) *os.File {
-	path := filepath.Join(t.TempDir(), "file")
+	path := filepath.Join(looptest.TempDir(t), "file")
 	require.NoError(t, os.WriteFile(path, content, 0o600))
 	file, err := os.Open(path)
 	require.NoError(t, err)

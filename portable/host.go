@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -22,6 +23,9 @@ const keepAliveProbes = 9
 type host struct{}
 
 func (host) Listen(network, address string, options backend.Options) (net.Listener, error) {
+	if err := checkOptions(options); err != nil {
+		return nil, err
+	}
 	config := net.ListenConfig{KeepAlive: -1, Control: beforeBind(options)}
 	config.SetMultipathTCP(false) // slower, and it lacks some options
 	opened, err := config.Listen(context.Background(), network, address)
@@ -29,12 +33,18 @@ func (host) Listen(network, address string, options backend.Options) (net.Listen
 }
 
 func (host) ListenPacket(network, address string, options backend.Options) (net.PacketConn, error) {
+	if err := checkOptions(options); err != nil {
+		return nil, err
+	}
 	config := net.ListenConfig{Control: beforeBind(options)}
 	opened, err := config.ListenPacket(context.Background(), network, address)
 	return opened, posix.Error(err)
 }
 
 func (host) Dial(ctx context.Context, network, address string, resolver *net.Resolver, options backend.Options) (net.Conn, error) {
+	if err := checkOptions(options); err != nil {
+		return nil, err
+	}
 	dialer := net.Dialer{Resolver: resolver, KeepAlive: -1, Control: beforeBind(options)}
 	conn, err := dialer.DialContext(ctx, network, address)
 	return conn, posix.Error(err)
@@ -90,7 +100,18 @@ func control(raw syscall.RawConn, fn func(fd uintptr) error) (err error) {
 	return err
 }
 
+// checkOptions refuses what package net would pass over in silence where it has no descriptors.
+func checkOptions(o backend.Options) error {
+	if !hasDescriptors && (o.ReusePort || o.UserTimeout > 0 || o.Control != nil) {
+		return fmt.Errorf("portable: %s has no ReusePort, UserTimeout or Control: %w", runtime.GOOS, errors.ErrUnsupported)
+	}
+	return nil
+}
+
 func beforeBind(options backend.Options) func(network, address string, raw syscall.RawConn) error {
+	if !hasDescriptors {
+		return nil
+	}
 	return func(network, _ string, raw syscall.RawConn) error {
 		return control(raw, func(fd uintptr) error { return apply(fd, strings.HasPrefix(network, "tcp"), options) })
 	}

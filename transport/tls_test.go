@@ -291,7 +291,7 @@ func TestTLSBackpressureStopsAClientThatDoesNotRead(t *testing.T) {
 
 func TestTLSSendsFilesAndCloseNotifyOnShutdown(t *testing.T) {
 	withTLS(t, nil, func(r *tlsRig) {
-		content, path := noise(1<<20), filepath.Join(r.TempDir(), "file")
+		content, path := noise(1<<20), filepath.Join(looptest.TempDir(r), "file")
 		require.NoError(r, os.WriteFile(path, content, 0o600))
 		file, err := os.Open(path)
 		require.NoError(r, err)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestUDPIsServedOnEveryLoopAndByOneServer(t *testing.T) {
+	looptest.NeedUDP(t)
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
 		for _, loops := range []int{1, 3} {
 			t.Run(fmt.Sprint(loops), func(t *testing.T) {

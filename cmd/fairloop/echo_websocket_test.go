@@ -48,6 +48,7 @@ func TestServeEchoesWebSocketMessages(t *testing.T) {
 			require.NoError(t, err)
 			assert.Contains(t, string(page), `fairloop_websocket_received_messages_total{websocket="`+scheme+"://"+s.address+`"} 1`)
 
+			looptest.NeedUnix(t, "it sends a signal")
 			require.NoError(t, s.Process.Signal(syscall.SIGTERM))
 			_, _, err = c.ReadMessage()
 			assert.True(t, websocket.IsCloseError(err, websocket.CloseGoingAway), err)

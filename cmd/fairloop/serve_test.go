@@ -82,11 +82,12 @@ func requireEcho(t *testing.T, conn net.Conn) {
 }
 
 func TestServeEchoesAndExitsCleanlyOnASignal(t *testing.T) {
+	looptest.NeedUnix(t, "it sends a signal")
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
 		for address, signal := range map[string]syscall.Signal{
-			"tcp://127.0.0.1:0":                         syscall.SIGTERM,
-			"UDP://127.0.0.1:0":                         syscall.SIGINT,
-			"unix://" + filepath.Join(t.TempDir(), "s"): syscall.SIGINT,
+			"tcp://127.0.0.1:0": syscall.SIGTERM,
+			"UDP://127.0.0.1:0": syscall.SIGINT,
+			"unix://" + filepath.Join(looptest.TempDir(t), "s"): syscall.SIGINT,
 		} {
 			s := serve(t, kind, "-addr", address, "-task-load", "50us")
 			conn := s.dial(t)

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"io"
+	"net"
 	"strings"
 	"testing"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/examples/internal/exampletest"
+	"github.com/fairloop/fairloop/fairtest"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
@@ -34,25 +37,41 @@ func TestEveryoneGetsEachLine(t *testing.T) {
 	})
 }
 
+func withTwoGuests(t *testing.T, body func(t *testing.T, first, second *fairtest.Peer)) {
+	exampletest.Simulate(t, listen, func(t *testing.T, k *fairtest.Kit, addr net.Addr) {
+		first, second := k.Dial(addr), k.Dial(addr)
+		first.Expect("* guest1 joined\n* guest2 joined\n")
+		second.Expect("* guest2 joined\n")
+		body(t, first, second)
+	})
+}
+
+func TestLineMayComeInPieces(t *testing.T) {
+	withTwoGuests(t, func(_ *testing.T, first, second *fairtest.Peer) {
+		second.Trickle("héllo\r")
+		first.Expect("")
+		second.Send("\n")
+		first.Expect("guest2: héllo\n")
+	})
+}
+
 func TestLongLineDropsItsSender(t *testing.T) {
-	exampletest.Each(t, func(t *testing.T, server *exampletest.Server) {
-		first, second := join(t, server)
+	withTwoGuests(t, func(t *testing.T, first, second *fairtest.Peer) {
 		second.Send(strings.Repeat("x", maxLine+1))
-		assert.Empty(t, second.Rest())
-		require.NoError(t, second.Close())
-		assert.Equal(t, "* guest2 left", first.Line())
+		second.Expect("")
+		assert.Equal(t, io.EOF, second.Err())
+		second.Close()
+		first.Expect("* guest2 left\n")
 	})
 }
 
 func TestSlowReaderIsDropped(t *testing.T) {
-	exampletest.Each(t, func(t *testing.T, server *exampletest.Server) {
-		talker, _ := join(t, server)
-		line := strings.Repeat("x", maxLine) + "\n"
-		for range 16 * maxBacklog / maxLine {
-			if talker.Send(line); talker.Line() == "* guest2 left" {
-				return
-			}
-		}
-		t.Fatal("the member that never reads is still there")
+	withTwoGuests(t, func(t *testing.T, talker, slow *fairtest.Peer) {
+		slow.StopReading()
+		halfABacklog := strings.Repeat(strings.Repeat("x", maxLine)+"\n", maxBacklog/maxLine/2)
+		talker.Send(halfABacklog)
+		assert.False(t, strings.Contains(talker.Received(), "left"), "it was dropped early")
+		talker.Send(halfABacklog, halfABacklog)
+		assert.True(t, strings.Contains(talker.Received(), "* guest2 left\n"), "it is still there")
 	})
 }

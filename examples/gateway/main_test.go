@@ -51,6 +51,7 @@ func (s site) enter(name, room, more string) *exampletest.Client {
 }
 
 func TestRoomsAndGoodbye(t *testing.T) {
+	looptest.NeedUnix(t, "it sends a signal")
 	each(t, nil, func(t *testing.T, s site) {
 		ann, other := s.enter("ann", "red", ""), s.enter("cy", "blue", "")
 		bob := s.enter("bob", "red", "one\ntwo\x1b\n")

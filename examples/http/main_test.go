@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/examples/internal/exampletest"
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
@@ -42,6 +43,7 @@ func TestLargeBodyIsRefused(t *testing.T) {
 }
 
 func TestSignalEndsIdleConnections(t *testing.T) {
+	looptest.NeedUnix(t, "it sends a signal")
 	exampletest.Each(t, func(t *testing.T, server *exampletest.Server) {
 		client := server.Dial(t)
 		client.Send("GET / HTTP/1.1\r\nHost: x\r\n\r\n")

@@ -8,9 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/internal/looptest"
-	"github.com/fairloop/fairloop/loop"
+	"github.com/fairloop/fairloop/fairtest"
 )
 
 const testMemory = 1000
@@ -18,22 +16,20 @@ const testMemory = 1000
 // A console runs commands on a server without a socket, on a clock of its own.
 type console struct {
 	server
-	clock looptest.Clock
-	t     *testing.T
+	kit *fairtest.Kit
+	t   *testing.T
 }
 
-func eachConsole(t *testing.T, body func(t *testing.T, c *console)) {
-	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
-		c := &console{t: t}
-		c.store = newStore(looptest.Start(t, loop.Config{Backend: kind, Clock: c.clock.Now}), testMemory)
-		body(t, c)
+func withConsole(t *testing.T, body func(t *testing.T, c *console)) {
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
+		body(t, &console{server{store: newStore(k.Loop(), testMemory)}, k, t})
 	})
 }
 
 func (c *console) expect(command, reply string) {
 	c.t.Helper()
 	words := bytes.Split([]byte(command), []byte(" "))
-	looptest.On(c.t, c.store.loop, func() {
+	c.kit.Do(func() {
 		c.replies = nil
 		c.execute(words[0], words[1:])
 	})
@@ -41,7 +37,7 @@ func (c *console) expect(command, reply string) {
 }
 
 func TestCommands(t *testing.T) {
-	eachConsole(t, func(_ *testing.T, c *console) {
+	withConsole(t, func(_ *testing.T, c *console) {
 		c.expect("pInG", "+PONG")
 		c.expect("PING hi", "$2\r\nhi")
 		c.expect("ECHO ", "$0\r\n")
@@ -67,20 +63,20 @@ func TestCommands(t *testing.T) {
 }
 
 func TestExpiry(t *testing.T) {
-	eachConsole(t, func(t *testing.T, c *console) {
+	withConsole(t, func(t *testing.T, c *console) {
 		c.expect("SET counter 1 px 1001", "+OK")
 		c.expect("INCR counter", ":2")
 		c.expect("SET unread v EX 2", "+OK")
 		c.expect("SET kept v EX 1", "+OK")
 		c.expect("SET kept v", "+OK")
-		c.clock.Pass(t, c.store.loop, time.Second)
+		c.kit.Advance(time.Second)
 		c.expect("GET counter", "$1\r\n2")
-		c.clock.Advance(time.Millisecond)
+		c.kit.Advance(time.Millisecond)
 		c.expect("GET counter", "$-1")
 
-		c.clock.Pass(t, c.store.loop, time.Minute)
+		c.kit.Advance(time.Minute)
 		c.expect("DEL kept", ":1")
-		looptest.On(t, c.store.loop, func() {
+		c.kit.Do(func() {
 			assert.Empty(t, c.store.entries)
 			assert.Equal(t, testMemory, c.store.room)
 		})
@@ -88,7 +84,7 @@ func TestExpiry(t *testing.T) {
 }
 
 func TestMemoryIsBounded(t *testing.T) {
-	eachConsole(t, func(_ *testing.T, c *console) {
+	withConsole(t, func(_ *testing.T, c *console) {
 		large := strings.Repeat("v", testMemory-cost(1, 0))
 		c.expect("SET a "+large, "+OK")
 		c.expect("SET a "+large+"v", "-"+outOfMemory)
@@ -99,10 +95,10 @@ func TestMemoryIsBounded(t *testing.T) {
 }
 
 func TestKnownKeysCostNoAllocation(t *testing.T) {
-	eachConsole(t, func(t *testing.T, c *console) {
+	withConsole(t, func(t *testing.T, c *console) {
 		input := []byte("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\n1\r\nGET k\r\n")
 		var p parser
-		looptest.On(t, c.store.loop, func() {
+		c.kit.Do(func() {
 			assert.Zero(t, testing.AllocsPerRun(100, func() {
 				c.replies = c.replies[:0]
 				for at, size := 0, 0; at < len(input); at += size {

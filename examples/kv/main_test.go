@@ -5,11 +5,13 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/examples/internal/exampletest"
+	"github.com/fairloop/fairloop/fairtest"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
@@ -48,5 +50,17 @@ func TestRedisClients(t *testing.T) {
 			redis(t, server, "redis-benchmark", "-t", "ping,set,get,incr", "-n", "640", "-c", "4", "-P", depth, "-q")
 		}
 		assert.Equal(t, "1280\n", redis(t, server, "redis-cli", "get", "counter:__rand_int__"))
+	})
+}
+
+func TestKeyExpires(t *testing.T) {
+	exampletest.Simulate(t, listen, func(_ *testing.T, k *fairtest.Kit, addr net.Addr) {
+		client := k.Dial(addr)
+		client.Trickle("SET k v EX 86400\r\n")
+		k.Advance(24*time.Hour - time.Second)
+		client.Send("GET k\r\n")
+		k.Advance(time.Second)
+		client.Send("GET k\r\n")
+		client.Expect("+OK\r\n$1\r\nv\r\n$-1\r\n")
 	})
 }

@@ -7,10 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/codec"
 	"github.com/fairloop/fairloop/examples/internal/exampletest"
-	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/fairtest"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -29,18 +28,12 @@ func TestRepliesKeepTheirOrderPastEOF(t *testing.T) {
 }
 
 func TestRefusalKeepsItsPlace(t *testing.T) {
-	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
 		pool, err := loop.NewPool(loop.PoolConfig{Workers: 1, QueueSize: 1})
 		require.NoError(t, err)
-		handler := codec.NewHandler(codec.Line{}, service{pool: pool})
-		server, err := transport.Listen(looptest.Start(t, loop.Config{Backend: kind}), "127.0.0.1:0", handler, transport.Config{})
-		require.NoError(t, err)
-
-		// One segment is one batch of frames, and no result is delivered inside it.
-		client := (&exampletest.Server{Addr: server.Addr().String()}).Dial(t)
+		client := k.Connect(codec.NewHandler(codec.Line{}, service{pool: pool}), transport.Config{})
+		// One read is one batch of frames, and no result is delivered inside it.
 		client.Send("10\n100\n1000\n2\n")
-		require.NoError(t, client.CloseWrite())
-		assert.Equal(t, "4\n25\nerror: "+loop.ErrPoolFull.Error()+"\n1\n", client.Rest())
-		assert.NoError(t, pool.Shutdown(looptest.Context(t)))
+		client.Expect("4\n25\nerror: " + loop.ErrPoolFull.Error() + "\n1\n")
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net"
-	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -14,7 +14,9 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/examples/internal/exampletest"
+	"github.com/fairloop/fairloop/fairtest"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/posix"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -65,27 +67,8 @@ func TestReplyFollowsHalfClose(t *testing.T) {
 	})
 }
 
-// Without backpressure the proxy would take all of it, or close at its cap of 64 MiB.
-func TestSenderWaitsForReader(t *testing.T) {
-	eachDirection(t, func(t *testing.T, a, b *net.TCPConn) {
-		chunk, sent := make([]byte, 1<<20), 0
-		for {
-			require.Less(t, sent, 60<<20, "the proxy reads without end")
-			require.NoError(t, a.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
-			n, err := a.Write(chunk)
-			if sent += n; err != nil {
-				require.ErrorIs(t, err, os.ErrDeadlineExceeded)
-				break
-			}
-		}
-		require.NoError(t, a.CloseWrite())
-		got, err := io.Copy(io.Discard, b)
-		require.NoError(t, err)
-		assert.EqualValues(t, sent, got)
-	})
-}
-
 func TestResetIsPassedOn(t *testing.T) {
+	looptest.NeedResets(t)
 	eachDirection(t, func(t *testing.T, a, b *net.TCPConn) {
 		_, err := a.Write([]byte("x"))
 		require.NoError(t, err)
@@ -94,21 +77,7 @@ func TestResetIsPassedOn(t *testing.T) {
 		require.NoError(t, a.SetLinger(0))
 		require.NoError(t, a.Close())
 		_, err = io.ReadAll(b)
-		assert.ErrorIs(t, err, syscall.ECONNRESET)
-	})
-}
-
-func TestMissingUpstreamResetsTheClient(t *testing.T) {
-	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
-		proxy := exampletest.Start(t, kind, "-to", "unix:///dev/null/upstream")
-		// The reset can come before the dial returns.
-		client, err := net.Dial("tcp", proxy.Addr)
-		if err == nil {
-			defer client.Close()
-			require.NoError(t, client.SetDeadline(time.Now().Add(looptest.Patience)))
-			_, err = io.ReadAll(client)
-		}
-		assert.ErrorIs(t, err, syscall.ECONNRESET)
+		assert.ErrorIs(t, posix.Error(err), syscall.ECONNRESET)
 	})
 }
 
@@ -116,4 +85,27 @@ func TestMalformedUpstreamIsFoundWithoutDialling(t *testing.T) {
 	l := looptest.Start(t, loop.Config{})
 	assert.ErrorIs(t, checkAddress(l, "127.0.0.1"), transport.ErrBadAddress)
 	assert.NoError(t, checkAddress(l, "unix:///dev/null/upstream"))
+}
+
+func TestSenderWaitsForReader(t *testing.T) {
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
+		upstream := k.NewUpstream("upstream.example:80")
+		ends := []*fairtest.Peer{k.Connect(proxy{to: "upstream.example:80"}, transport.Config{}), upstream.Next()}
+		data := strings.Repeat("0123456789", 400_000)
+		for i, sender := range ends {
+			reader := ends[1-i]
+			reader.StopReading()
+			sender.Send(data)
+			assert.Greater(t, sender.Unsent(), len(data)/2, "the proxy reads without end")
+			reader.ResumeReading()
+			reader.Expect(data)
+		}
+	})
+}
+
+func TestMissingUpstreamResetsTheClient(t *testing.T) {
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
+		client := k.Connect(proxy{to: "nowhere.example:80"}, transport.Config{})
+		assert.ErrorIs(t, client.Err(), syscall.ECONNRESET)
+	})
 }

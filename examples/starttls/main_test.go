@@ -59,6 +59,7 @@ func TestCommandBehindStartTLSIsNotObeyed(t *testing.T) {
 }
 
 func TestGoodbyeIsEncrypted(t *testing.T) {
+	looptest.NeedUnix(t, "it sends a signal")
 	each(t, func(t *testing.T, server *exampletest.Server, config *tls.Config) {
 		client := server.Dial(t)
 		client.Line()

@@ -50,6 +50,7 @@ func TestEveryoneHearsEverything(t *testing.T) {
 		require.NoError(t, second.Close())
 		assert.Equal(t, "Zoë left", next(t, first))
 
+		looptest.NeedUnix(t, "it sends a signal")
 		go func() { _ = server.Stop() }() // the next call returns its result
 		_, _, err = first.ReadMessage()
 		assert.True(t, websocket.IsCloseError(err, websocket.CloseGoingAway), err)

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 // New returns a self-signed certificate for name and 127.0.0.1, and a pool that
@@ -42,7 +44,7 @@ func Save(t testing.TB, certificate tls.Certificate) (certFile, keyFile string) 
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
 	require.NoError(t, err)
 	save := func(kind string, der []byte) string {
-		path := filepath.Join(t.TempDir(), "file.pem")
+		path := filepath.Join(looptest.TempDir(t), "file.pem")
 		require.NoError(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 		return path
 	}

@@ -39,7 +39,7 @@ func Start(t *testing.T, server, options string) (address string) {
 	require.NoError(t, err)
 	defer socket.Close()
 
-	path := filepath.Join(t.TempDir(), "haproxy.cfg")
+	path := filepath.Join(looptest.TempDir(t), "haproxy.cfg")
 	require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, configuration, server, options), 0o600))
 	cmd := exec.CommandContext(looptest.Context(t), program, "-db", "-n", "100", "-f", path)
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{socket}, t.Output()

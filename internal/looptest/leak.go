@@ -1,6 +1,7 @@
 package looptest
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"slices"
@@ -17,11 +18,11 @@ import (
 // only in a test that has the process to itself.
 func CheckLeaks(t testing.TB) {
 	t.Helper()
-	// The runtime opens its poller on first use, and keeps it.
-	reader, writer, err := os.Pipe()
-	require.NoError(t, err)
-	require.NoError(t, reader.Close())
-	require.NoError(t, writer.Close())
+	if runtime.GOOS == "linux" { // the runtime opens its poller on first use, and keeps it
+		reader, writer, err := os.Pipe()
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(reader.Close(), writer.Close()))
+	}
 
 	goroutines, before := goleak.IgnoreCurrent(), resources()
 	t.Cleanup(func() {
@@ -34,7 +35,7 @@ func CheckLeaks(t testing.TB) {
 		)
 		poll(func() bool {
 			leaked = slices.DeleteFunc(resources(), func(r string) bool { return slices.Contains(before, r) })
-			running = goleak.Find(goroutines)
+			running = goleak.Find(goroutines, goleak.IgnoreAnyFunction("runtime.handleEvent")) // which js/wasm starts for a timer
 			return len(leaked) == 0 && running == nil
 		})
 		assert.Empty(t, leaked, "leaked descriptors and mappings")

@@ -23,6 +23,8 @@ var errnos = map[syscall.Errno]syscall.Errno{
 	windows.WSAENETUNREACH:           syscall.ENETUNREACH,
 	windows.WSAEHOSTUNREACH:          syscall.EHOSTUNREACH,
 	windows.WSAEMSGSIZE:              syscall.EMSGSIZE,
+	windows.WSAEAFNOSUPPORT:          syscall.ENOTSUP, // which matches errors.ErrUnsupported
+	windows.WSAEINVAL:                syscall.EINVAL,
 	windows.WSAEMFILE:                syscall.EMFILE,
 	windows.WSAENOBUFS:               syscall.ENOBUFS,
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/workload"
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 func rates(name string, ours bool, values ...float64) Result {
@@ -86,7 +87,7 @@ func TestSavedRunsAreMerged(t *testing.T) {
 	save := func(machine string, rows ...Row) string {
 		data, err := json.Marshal(Report{Machine: machine, Notes: []string{"a note"}, Rows: rows})
 		require.NoError(t, err)
-		path := filepath.Join(t.TempDir(), "run.json")
+		path := filepath.Join(looptest.TempDir(t), "run.json")
 		require.NoError(t, os.WriteFile(path, data, 0o600))
 		return path
 	}
@@ -103,7 +104,7 @@ func TestSavedRunsAreMerged(t *testing.T) {
 }
 
 func TestChartIsDrawn(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "run.svg")
+	path := filepath.Join(looptest.TempDir(t), "run.svg")
 	require.NoError(t, Report{Rows: []Row{row("echo", nil, rates("uring", true, 2), Result{Contestant: "<broken>"})}}.Draw(path))
 	chart, err := os.ReadFile(path)
 	require.NoError(t, err)

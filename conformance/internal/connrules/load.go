@@ -163,6 +163,9 @@ func (s *scene) pingAmongFloods() {
 }
 
 func (s *scene) echoDoesNotAllocate() {
+	if rig.Descriptors.Present() {
+		looptest.NeedUnix(s, "each call on a socket of Windows allocates")
+	}
 	if rig.RaceBuild() {
 		s.Skip("with -race, sync.Pool drops items at random")
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -43,7 +44,8 @@ func Environment() []string {
 type Server struct {
 	// Addr is the HOST:PORT that it listens on.
 	Addr string
-	// Stop sends SIGTERM and returns the result of the process. It is goroutine-safe.
+	// Stop sends SIGTERM and returns the result of the process. On Windows it kills it. It is
+	// goroutine-safe.
 	Stop func() error
 }
 
@@ -64,6 +66,10 @@ func Start(t *testing.T, kind backend.Kind, args ...string) *Server {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	stop := sync.OnceValue(func() error {
+		if runtime.GOOS == "windows" {
+			_, _ = cmd.Process.Kill(), cmd.Wait() // it has no signal that one process can send to another
+			return nil
+		}
 		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells of a process that has died
 		return cmd.Wait()
 	})
