@@ -182,6 +182,7 @@ func (s *scene) burstEvictsNobody() {
 			for _, w := range conns {
 				assert.NoError(s, write(w.Conn, bytes.Clone(rig.Payload(64*kib))))
 			}
+			holder.Charge(kib) // growing has the budget checked, at the height of the burst
 		})
 		for _, peer := range peers {
 			peer.expect(rig.Payload(64 * kib))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"syscall"
 	"time"
 
@@ -56,6 +57,13 @@ var connScenarios = rapid.Custom(func(t *rapid.T) connScenario {
 		rapid.SliceOfN(moves, 6, 14).Draw(t, "moves"),
 	}
 })
+
+// rareScenarios come up too seldom among the random ones.
+var rareScenarios = []connScenario{
+	{Moves: []connMove{movePeerSends, moveHold, moveShutDown, moveRelease, moveWait}},
+	{Moves: []connMove{moveShutDown, movePeerSends, moveWrite, moveWait}},
+	{TakesEOF: true, Moves: []connMove{movePause, movePeerSends, movePeerLeaves, moveWrite, moveWrite, moveResume}},
+}
 
 // A connView is all that the handler and the peer have seen.
 type connView struct {
@@ -254,8 +262,11 @@ func (p *connPlayer) look() connView {
 // equal the model's after each move, so the backends' traces equal each other.
 func (s *scene) followsModel() {
 	s.freeze()
+	scenarios := slices.Clone(rareScenarios)
 	for seed := range rig.Effort(250, 30) {
-		scenario := connScenarios.Example(seed)
+		scenarios = append(scenarios, connScenarios.Example(seed))
+	}
+	for _, scenario := range scenarios {
 		plain := s.spy(func(*transport.Conn, []byte) int { return 1 })
 		var h spying = plain
 		if scenario.TakesEOF {
@@ -279,7 +290,7 @@ func (s *scene) followsModel() {
 				player.apply(move, text)
 			}
 			s.settle()
-			require.Equal(s, want.connView, player.look(), "seed %d, after move %d of %+v", seed, i, scenario)
+			require.Equal(s, want.connView, player.look(), "after move %d of %+v", i, scenario)
 		}
 	}
 }
