@@ -42,6 +42,7 @@ type Kit struct {
 
 	sockets []interface{ Close() error } // the test's own
 	loops   []*loop.Loop
+	settles atomic.Int64
 	exited  atomic.Bool // a callback has called t.FailNow
 }
 
@@ -98,7 +99,7 @@ func reportDeadlock(t *testing.T, panicked any, bubble string) {
 func (k *Kit) Config(config loop.Config) loop.Config {
 	// Nothing may spin, since time stands still meanwhile.
 	config.NewBackend, config.Spin = k.factory, -1
-	config.Clock = func() time.Duration { return time.Since(k.start) }
+	config.Clock = k.now
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.NewTextHandler(k.t.Output(), nil))
 	}
@@ -114,6 +115,13 @@ func (k *Kit) Config(config loop.Config) loop.Config {
 		}
 	}
 	return config
+}
+
+// now also orders what the test did before it last settled ahead of what a loop does on
+// waking. A timer alone would not, and the race detector would say so.
+func (k *Kit) now() time.Duration {
+	k.settles.Load()
+	return time.Since(k.start)
 }
 
 // exit notes a call of runtime.Goexit on a loop, which is how t.FailNow ends.
@@ -155,6 +163,7 @@ func (k *Kit) NewGroup(config loop.GroupConfig) *loop.Group {
 // Settle returns once nothing more can happen until time passes. Call it after acting on a
 // loop or a connection directly.
 func (k *Kit) Settle() {
+	k.settles.Add(1)
 	if synctest.Wait(); k.exited.Load() {
 		k.t.FailNow()
 	}

@@ -102,6 +102,9 @@ func TestNettest(t *testing.T) {
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
 		for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": filepath.Join(looptest.TempDir(t), "s")} {
 			t.Run(network, func(t *testing.T) {
+				if network == "unix" {
+					looptest.NeedUnix(t, "Wine has no Unix sockets")
+				}
 				r := newRig(t, kind, network+"://"+address, netconn.Config{})
 				nettest.TestConn(t, func() (dialled, accepted net.Conn, stop func(), err error) {
 					if dialled, err = (netconn.Dialer{Loops: r.loop}).DialContext(t.Context(), network, r.listener.Addr().String()); err == nil {
@@ -142,6 +145,7 @@ func TestInputOutlivesTheStream(t *testing.T) {
 }
 
 func TestErrorsAreThoseOfNet(t *testing.T) {
+	looptest.NeedUnix(t, "the errors are those of its package net")
 	eachRig(t, func(t *testing.T, r rig) {
 		conn, peer := r.pair(t)
 		check := func(err error, op string, cause error) {

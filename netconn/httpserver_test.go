@@ -310,6 +310,7 @@ func TestFailedHandshakesAreReported(t *testing.T) {
 }
 
 func TestRestartsLoseNoRequest(t *testing.T) {
+	looptest.NeedUnix(t, "it copies a listener")
 	eachRig(t, func(t *testing.T, r rig) {
 		url, listener := "http://"+r.listener.Addr().String(), r.listener
 		start := func(l *netconn.Listener, answered *atomic.Int32) *netconn.HTTPServer {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/posix"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/netconn"
 )
@@ -55,7 +56,9 @@ func TestClientsPastTheBacklogWait(t *testing.T) {
 
 		last := r.dial(t)
 		require.NoError(t, r.listener.Close())
-		assert.ErrorIs(t, readOne(last), syscall.ECONNRESET)
+		if err := readOne(last); looptest.HasResets() {
+			assert.ErrorIs(t, posix.Error(err), syscall.ECONNRESET)
+		}
 
 		_, err := netconn.Listen(r.loop, "127.0.0.1:0", netconn.Config{Backlog: -1})
 		assert.ErrorContains(t, err, "Backlog")

@@ -17,6 +17,7 @@ var budgetRules = []rule{
 }
 
 func (s *scene) dialledShareABudget() {
+	rig.UnixSockets.Need(s)
 	listener, h := s.netListen("unix"), s.spy(nil)
 	config := transport.DialConfig{Budget: transport.NewBudget(4 * mib)}
 	dial := func(backlog int) (*watched, *farEnd) {

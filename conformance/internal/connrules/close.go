@@ -94,6 +94,7 @@ func (s *scene) readSlowly(peer *farEnd, data []byte, wait time.Duration) {
 }
 
 func (s *scene) closeProgress() {
+	rig.UnixSockets.Need(s)
 	s.freeze()
 	w, peer := s.pair("unix", s.spy(nil), transport.Options{})
 	w.send(rig.Payload(overfull))

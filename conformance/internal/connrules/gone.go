@@ -45,6 +45,7 @@ func (s *scene) readTimeoutSparesDownload(m medium) {
 }
 
 func (s *scene) idleWithOutputStuck() {
+	rig.UnixSockets.Need(s)
 	s.freeze()
 	w, _ := s.pair("unix", s.spy(nil), transport.Options{IdleTimeout: 10 * time.Second, KeepReading: true})
 	w.send(rig.Payload(overfull))

@@ -92,6 +92,7 @@ func (s *scene) discardsLittle(m medium) {
 }
 
 func (s *scene) uploadPrecedesReading(m medium) {
+	rig.SendQueue.Need(s)
 	s.freeze()
 	w, peer := s.pairOver(m, s.spy(nil), transport.Options{Socket: roomySender})
 	w.closeBehind(rig.Payload(inKernelOnly))

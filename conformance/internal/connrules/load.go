@@ -43,6 +43,7 @@ func (s *scene) crowd(server *transport.Server, h spying, count int) (conns []*w
 }
 
 func (s *scene) broadcastLevelsOff() {
+	rig.UnixSockets.Need(s)
 	clients := rig.Effort(10000, 200)
 	h, budget := s.spy(nil), int64(clients)*2*kib
 	config := transport.Config{MemoryBudget: budget}

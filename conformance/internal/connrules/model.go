@@ -261,6 +261,7 @@ func (p *connPlayer) look() connView {
 // followsModel plays the same seeded scenarios on every backend. Each view must
 // equal the model's after each move, so the backends' traces equal each other.
 func (s *scene) followsModel() {
+	rig.UnixSockets.Need(s)
 	s.freeze()
 	scenarios := slices.Clone(rareScenarios)
 	for seed := range rig.Effort(250, 30) {

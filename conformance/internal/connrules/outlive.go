@@ -88,6 +88,7 @@ func (s *scene) inputBehindBackpressure(m medium) {
 }
 
 func (s *scene) keptPrecedesReset(m medium) {
+	rig.Resets.Need(s)
 	w, peer := s.pairOver(m, eofSpy{s.spy(takeLineAndPause)}, transport.Options{})
 	release := looptest.Block(s, s.loop())
 	peer.say("1\n2\n")

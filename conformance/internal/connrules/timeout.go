@@ -46,6 +46,7 @@ func (s *scene) readClockStops() {
 }
 
 func (s *scene) writeTimeout() {
+	rig.UnixSockets.Need(s)
 	s.freeze()
 	w, peer := s.pair("unix", s.spy(nil), transport.Options{WriteTimeout: 10 * time.Second})
 	s.pass(time.Hour)

@@ -124,6 +124,7 @@ func (s *scene) connectedUDP() {
 	s.expectDatagram(peer, []byte("ping"))
 
 	rig.LoopbackRange.Need(s)
+	rig.Refusals.Need(s)
 	closed := loopbackHost(2, c.Peer().Port()) // no one else can take the peer's port on all addresses
 	c, err = transport.DialUDP(looptest.Context(s), s.loop(), closed.String(), e, transport.PacketConfig{})
 	require.NoError(s, err)

@@ -42,6 +42,7 @@ var (
 	Resets          = Feature{"resets in package net", func() bool { return memory != nil || looptest.HasResets() }}
 	ReusePort       = Feature{"ReusePort", notOn("windows")}
 	FairReusePort   = Feature{"fair way to share a port", func() bool { return memory != nil || runtime.GOOS == "linux" }}
+	Refusals        = Feature{"reports of closed UDP ports", notOn("windows")}
 	SendQueue       = Feature{"way to tell what a peer has yet to take", notOn("windows")}
 	DatagramSources = Feature{"way to tell where a datagram was sent", LinuxKernel.Present}
 	// macOS has only 127.0.0.1, unless it is given aliases.
