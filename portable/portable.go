@@ -6,6 +6,7 @@
 package portable
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -66,6 +67,7 @@ func (b *portableBackend) Network() backend.Network { return b.network }
 func (b *portableBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.slots.At(s.Slot)
 	k.active |= bit(op)
+	k.ready[directionOf(op)] = false
 	if k.socket = b.network.find(s.FD); k.socket == nil {
 		b.end(op, s.Slot, syscall.EBADF)
 		return
@@ -77,6 +79,9 @@ func (b *portableBackend) Start(op backend.Op, s backend.Socket) {
 // look queues a socket that is ready, or else has it watched.
 func (b *portableBackend) look(index uint32, d direction) {
 	k := b.slots.At(index)
+	if k.socket.isBehindWatcher(d) {
+		return
+	}
 	if k.ready[d] = k.socket.isReady(d); k.ready[d] {
 		b.enqueue(index)
 	} else {
@@ -96,7 +101,10 @@ func (b *portableBackend) enqueue(index uint32) {
 func (b *portableBackend) Recheck() {
 	for index := range b.slots.Len() {
 		for _, d := range []direction{input, output} {
-			if b.slots.At(index).wants(d) {
+			if k := b.slots.At(index); k.wants(d) {
+				for k.socket.isBehindWatcher(d) && k.socket.isReady(d) {
+					runtime.Gosched()
+				}
 				b.look(index, d)
 			}
 		}

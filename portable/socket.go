@@ -2,6 +2,7 @@ package portable
 
 import (
 	"io"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 
@@ -65,6 +66,12 @@ type watcher struct {
 }
 
 func (s *socket) isReady(d direction) bool { return s.Ready(d == output) }
+
+// isBehindWatcher reports whether a read must await a notice. Windows waits by an empty read,
+// and another can be refused until that has completed.
+func (s *socket) isBehindWatcher(d direction) bool {
+	return runtime.GOOS == "windows" && d == input && s.watchers[input].waiting.Load()
+}
 
 // moveTo sends notices to another backend, also those of a wait that is under way.
 func (s *socket) moveTo(m *mailbox, slot uint32) {

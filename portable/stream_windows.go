@@ -3,7 +3,6 @@ package portable
 import (
 	"net"
 	"os"
-	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -102,19 +101,7 @@ func (s *rawStream) Await(write bool) {
 	}
 }
 
-// ReadNow tries again while input is there, since a read can be refused for as long as a
-// watcher's empty one is ahead of it.
-func (s *rawStream) ReadNow(p []byte) (n int, errno syscall.Errno) {
-	for range 100 {
-		if n, errno = s.read(p); errno != syscall.EAGAIN || !s.Ready(false) {
-			break
-		}
-		runtime.Gosched()
-	}
-	return n, errno
-}
-
-func (s *rawStream) read(p []byte) (int, syscall.Errno) {
+func (s *rawStream) ReadNow(p []byte) (int, syscall.Errno) {
 	var n, flags uint32
 	err := control(s.poller.raw, func(fd uintptr) error {
 		return windows.WSARecv(windows.Handle(fd), &windows.WSABuf{Len: uint32(len(p)), Buf: &p[0]}, 1, &n, &flags, nil, nil)

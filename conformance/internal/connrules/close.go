@@ -163,6 +163,7 @@ func (s *scene) writeAndCloseAtOnce(network string) {
 }
 
 func (s *scene) outputPrecedesClose(network string) {
+	rig.WritesOutlastFIN.Need(s)
 	options := transport.Options{KeepReading: true, Socket: transport.SocketOptions{SendBuffer: 128 * kib}}
 	w, peer := s.pair(network, s.spy(nil), options)
 	w.send(rig.Payload(2 * mib))

@@ -17,6 +17,7 @@ var honestPeerRules = slices.Concat(
 		require.NoError(w.s, w.Close())
 	}), everyMedium...),
 	across("Connections/HonestPeers/SlowReaderThatHasFinished", slowReaderAfter(func(_ *watched, peer *farEnd) {
+		rig.WritesOutlastFIN.Need(peer.s)
 		peer.finish()
 	}), plainTCP, secureUnix),
 	across("Connections/HonestPeers/PauseUnderAHold", (*scene).pauseUnderHold, plainTCP, plainUnix),

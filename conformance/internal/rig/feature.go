@@ -35,16 +35,18 @@ var (
 	Descriptors = Feature{"descriptors", func() bool { return memory == nil }}
 	LinuxKernel = Feature{"Linux kernel beneath it", onHost("linux")}
 	// Wine has none, and the suite has not been run on those of Windows.
-	UnixSockets     = Feature{"Unix sockets that behave as on Unix", notOn("windows")}
-	SocketFiles     = Feature{"socket files", func() bool { return memory == nil && runtime.GOOS != "windows" }}
-	SocketCopies    = Feature{"way to copy a socket", SocketFiles.Present}
-	UDP             = Feature{"UDP in package net", func() bool { return memory != nil || looptest.HasUDP() }}
-	Resets          = Feature{"resets in package net", func() bool { return memory != nil || looptest.HasResets() }}
-	ReusePort       = Feature{"ReusePort", notOn("windows")}
-	FairReusePort   = Feature{"fair way to share a port", func() bool { return memory != nil || runtime.GOOS == "linux" }}
-	Refusals        = Feature{"reports of closed UDP ports", notOn("windows")}
-	SendQueue       = Feature{"way to tell what a peer has yet to take", notOn("windows")}
-	DatagramSources = Feature{"way to tell where a datagram was sent", LinuxKernel.Present}
+	UnixSockets   = Feature{"Unix sockets that behave as on Unix", notOn("windows")}
+	SocketFiles   = Feature{"socket files", func() bool { return memory == nil && runtime.GOOS != "windows" }}
+	SocketCopies  = Feature{"way to copy a socket", SocketFiles.Present}
+	UDP           = Feature{"UDP in package net", func() bool { return memory != nil || looptest.HasUDP() }}
+	Resets        = Feature{"resets in package net", func() bool { return memory != nil || looptest.HasResets() }}
+	ReusePort     = Feature{"ReusePort", notOn("windows")}
+	FairReusePort = Feature{"fair way to share a port", func() bool { return memory != nil || runtime.GOOS == "linux" }}
+	Refusals      = Feature{"reports of closed UDP ports", notOn("windows")}
+	// Wine 8, which is known by its lack of resets, fails a waiting write of package net at the peer's FIN.
+	WritesOutlastFIN = Feature{"writes that outlast the peer's FIN", Resets.Present}
+	SendQueue        = Feature{"way to tell what a peer has yet to take", notOn("windows")}
+	DatagramSources  = Feature{"way to tell where a datagram was sent", LinuxKernel.Present}
 	// macOS has only 127.0.0.1, unless it is given aliases.
 	LoopbackRange = Feature{"127.0.0.2", func() bool {
 		probe, err := Listen("tcp", "127.0.0.2:0")
