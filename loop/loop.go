@@ -87,8 +87,7 @@ func (l *Loop) run() {
 	l.terminate()
 }
 
-// New starts a loop. The zero Config works. On systems other than Linux the error
-// wraps [errors.ErrUnsupported].
+// New starts a loop. The zero Config works, on every system.
 func New(config Config) (*Loop, error) { return start(config, func() {}) }
 
 // start calls terminated just before the loop's Done is closed.

@@ -58,10 +58,13 @@ func Listen(loops loop.Set, address string, config Config) (*Listener, error) {
 // Serve is Listen for a TCP or Unix listener of package net that is already open, such as an
 // inherited one. It takes over the socket and closes listener, also on failure.
 func Serve(loops loop.Set, listener net.Listener, config Config) (*Listener, error) {
-	defer listener.Close() // only a refused configuration leaves it open
-	return newListener(listener.Addr().Network(), config, func(h transport.Handler) (*transport.Server, error) {
+	l, err := newListener(listener.Addr().Network(), config, func(h transport.Handler) (*transport.Server, error) {
 		return transport.Serve(loops, listener, h, config.Config)
 	})
+	if err != nil {
+		_ = listener.Close() // only a refused configuration leaves it open
+	}
+	return l, err
 }
 
 func newListener(network string, config Config, start func(transport.Handler) (*transport.Server, error)) (_ *Listener, err error) {

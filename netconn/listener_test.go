@@ -107,7 +107,8 @@ func TestDialErrors(t *testing.T) {
 
 		require.NoError(t, r.listener.Close())
 		_, err = dialer.DialContext(t.Context(), "tcp", address)
-		assert.EqualError(t, err, "dial tcp "+address+": connect: connection refused")
+		_, want := net.Dial("tcp", address)
+		assert.EqualError(t, err, want.Error())
 		assert.ErrorIs(t, err, syscall.ECONNREFUSED)
 	})
 }

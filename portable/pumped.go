@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// pumpSize is the most input that a pumped stream holds.
+// pumpSize is the most that a pumped stream holds each way.
 const pumpSize = 16 << 10
 
 // A pumpedStream is the stream of any net.Conn. It learns of input by reading it.
@@ -22,7 +22,7 @@ type pumpedStream struct {
 }
 
 func newPumpedStream(conn net.Conn) *pumpedStream {
-	return &pumpedStream{spool: newSpool(conn), room: make([]byte, pumpSize)}
+	return &pumpedStream{spool: &spool{conn: conn, size: pumpSize}, room: make([]byte, pumpSize)}
 }
 
 func (s *pumpedStream) Ready(write bool) bool {

@@ -9,9 +9,7 @@ import (
 )
 
 const (
-	// spoolSize is the most output that a connection holds outside the system.
-	spoolSize = 16 << 10
-	// orphanPatience is how long a closed socket may take over that. A slow reader
+	// orphanPatience is how long a closed socket may take to write its spool. A slow reader
 	// opens its window only every few minutes.
 	orphanPatience = 5 * time.Minute
 	// closePatience is how long the end of a loop waits for such sockets, since the
@@ -23,6 +21,7 @@ const (
 // by writing. A goroutine does that with a copy, and a FIN or a close queues behind it.
 type spool struct {
 	conn net.Conn
+	size int // the most that it holds
 
 	mu      sync.Mutex
 	held    int
@@ -31,8 +30,6 @@ type spool struct {
 
 	finWanted, closed, resets bool
 }
-
-func newSpool(conn net.Conn) *spool { return &spool{conn: conn} }
 
 // refusal returns why a write cannot begin, or zero.
 func (s *spool) refusal() syscall.Errno {
@@ -50,7 +47,7 @@ func (s *spool) WriteNow(parts [][]byte) (int, syscall.Errno) {
 	}
 	var data []byte
 	for _, p := range parts {
-		data = append(data, p[:min(len(p), spoolSize-len(data))]...)
+		data = append(data, p[:min(len(p), s.size-len(data))]...)
 	}
 	s.mu.Lock()
 	s.held, s.written = len(data), make(chan struct{})

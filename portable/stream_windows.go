@@ -17,8 +17,12 @@ type descriptor = syscall.Handle
 // SO_REUSEADDR is no substitute: it lets any program take the port.
 const reusePort = 0
 
-// maxSend bounds one send, all of which Windows takes unless its buffer is already full.
-const maxSend = 256 << 10
+const (
+	// maxSend bounds one send, all of which Windows takes unless its buffer is already full.
+	maxSend = 256 << 10
+	// spoolSize can be small, since that write only has to wait for room.
+	spoolSize = 512
+)
 
 // Package windows lacks these.
 const (
@@ -80,7 +84,7 @@ func newStream(conn net.Conn) (stream, error) {
 	if !ok {
 		return newPumpedStream(conn), nil
 	}
-	return &rawStream{spool: newSpool(conn), poller: rawPoller{raw}}, control(raw, func(fd uintptr) error {
+	return &rawStream{spool: &spool{conn: conn, size: spoolSize}, poller: rawPoller{raw}}, control(raw, func(fd uintptr) error {
 		on, size := uint32(1), uint32(0)
 		return os.NewSyscallError("ioctl", windows.WSAIoctl(windows.Handle(fd), nonBlocking, (*byte)(unsafe.Pointer(&on)), 4, nil, 0, &size, nil, 0))
 	})

@@ -201,6 +201,7 @@ func TestUnfinishedMessagesCountAgainstTheBudget(t *testing.T) {
 }
 
 func TestEchoAllocatesNothing(t *testing.T) {
+	looptest.NeedUnix(t, "each call on a socket of Windows allocates")
 	if race.Enabled {
 		t.Skip("the race detector makes pools drop what they are given")
 	}
