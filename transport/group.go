@@ -101,15 +101,27 @@ func (g *Group) Broadcast(p []byte) error {
 //
 // The loop may call fn within a Broadcast, Each or Close that is made there, so fn must not
 // need a lock that their callers hold.
-func (g *Group) Each(fn func(*Conn)) error { return g.EachHolding(0, fn) }
-
-// EachHolding is Each for a function that keeps memory alive, such as a message that it
-// frames for each member. Those bytes count toward how far a loop is behind.
-func (g *Group) EachHolding(bytes int, fn func(*Conn)) error {
+func (g *Group) Each(fn func(*Conn)) error {
 	if fn == nil {
 		return loop.ErrNilTask
 	}
-	return g.publish(groupEvent{visit: fn, holds: max(bytes, 0)})
+	return g.publish(groupEvent{visit: fn})
+}
+
+// A Framed is a message whose bytes may differ between members, as with compression.
+type Framed interface {
+	// Size returns the memory that it holds.
+	Size() int
+	// Writer returns what writes the burst to one member. A burst is this message, and small
+	// ones that follow it. Each loop calls it for itself.
+	Writer(burst []Framed) func(*Conn)
+}
+
+// BroadcastFramed is Broadcast for a protocol that frames the message itself. So that small ones
+// can join, the caller's own loop may not serve them until its phase ends: a write that must
+// follow them needs [Conn.CatchUp] first.
+func (g *Group) BroadcastFramed(message Framed) error {
+	return g.publish(groupEvent{framed: message})
 }
 
 func (g *Group) publish(event groupEvent) error {
@@ -134,9 +146,10 @@ func (g *Group) publish(event groupEvent) error {
 			part.announce()
 		}
 	}
+	waits := own != nil && event.framed != nil && own.mayWaitForMore()
 	g.mu.Unlock()
 	if own != nil {
-		own.catchUp()
+		own.takeOwnCall(waits)
 	}
 	return nil
 }

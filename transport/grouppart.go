@@ -2,6 +2,7 @@ package transport
 
 import (
 	"math"
+	"slices"
 
 	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/loop"
@@ -19,15 +20,22 @@ type member struct {
 	index int // in its part; the loop's
 }
 
-// A groupEvent is one call on a group. One of its first four fields is set.
+// A groupEvent is one call on a group. One of its fields is set.
 type groupEvent struct {
 	joins, leaves *member
 	message       []byte
 	visit         func(*Conn)
-	holds         int // bytes, through visit
+	framed        Framed
 }
 
-func (e *groupEvent) size() int { return len(e.message) + e.holds + eventOverhead }
+func (e *groupEvent) size() int {
+	if e.framed != nil {
+		return e.framed.Size() + eventOverhead
+	}
+	return len(e.message) + eventOverhead
+}
+
+func isVisit(e groupEvent) bool { return e.visit != nil }
 
 // A groupPart is a group's members on one loop. That loop alone keeps their list, by replaying
 // the calls, so a broadcast walks it without a lock.
@@ -88,10 +96,13 @@ func (r *groupRelay) Flush() {
 // Flush serves a turn's worth, so that a burst in a large group does not hold up the loop.
 func (p *groupPart) Flush() {
 	defer p.endTurn() // also after a visit's Goexit
-	p.serve(visitsPerTurn)
+	p.serve(visitsPerTurn, true)
 }
 
 func (p *groupPart) endTurn() {
+	if p.io.Burst == p && len(p.due) == 0 {
+		p.io.Burst = nil
+	}
 	if len(p.due) > 0 {
 		p.io.RequestTurn(p)
 		return
@@ -110,11 +121,32 @@ func (p *groupPart) endTurn() {
 func (p *groupPart) TakeTurn() { p.Flush() }
 
 // catchUp serves all calls so far.
-func (p *groupPart) catchUp() { p.serve(math.MaxInt) }
+func (p *groupPart) catchUp() { p.serve(math.MaxInt, true) }
+
+// mayWaitForMore reports whether the calls so far make a burst with room in it. It needs the
+// group's lock, and the loop.
+func (p *groupPart) mayWaitForMore() bool {
+	return p.backlog <= mergeLimit && len(p.due) == 0 && !slices.ContainsFunc(p.events, isVisit)
+}
+
+// takeOwnCall follows a call on the part's own loop, which has one burst at a time.
+func (p *groupPart) takeOwnCall(waits bool) {
+	if p.io.Burst != p {
+		p.io.EndBurst()
+	}
+	if waits {
+		p.io.Burst = p
+	} else {
+		p.catchUp()
+	}
+}
+
+// EndBurst runs within a write, whose caller may hold a lock that a visit needs.
+func (p *groupPart) EndBurst() { p.serve(math.MaxInt, false) }
 
 // serve replays calls until it has been to quota members. Those that a visit makes wait for
 // the flush.
-func (p *groupPart) serve(quota int) {
+func (p *groupPart) serve(quota int, mayVisit bool) {
 	if p.serving {
 		return
 	}
@@ -128,14 +160,19 @@ func (p *groupPart) serve(quota int) {
 	}
 	p.events, p.backlog = nil, p.backlog-p.served
 	p.group.mu.Unlock()
-	for p.served = 0; len(p.due) > 0 && quota > 0; {
-		message, count := merge(p.due)
-		event := p.due[0]
+	for p.served = 0; len(p.due) > 0 && quota > 0 && (mayVisit || !isVisit(p.due[0])); {
+		event, count := p.due[0], 1
+		if event.message != nil {
+			event.message, count = merge(p.due)
+		} else if event.framed != nil {
+			burst := burstOf(p.due)
+			event.visit, count = event.framed.Writer(burst), len(burst)
+		}
 		for _, served := range p.due[:count] {
 			p.served += served.size()
 		}
 		clear(p.due[:count])
-		p.due, event.message = p.due[count:], message
+		p.due = p.due[count:]
 		quota -= 1 + p.replay(event)
 	}
 }
@@ -173,12 +210,21 @@ func (p *groupPart) visit(c *Conn, fn func(*Conn)) {
 	}
 }
 
+// burstOf returns the framed messages at the front, while they are small.
+func burstOf(events []groupEvent) (burst []Framed) {
+	size := 0
+	for _, event := range events {
+		if size += event.size(); event.framed == nil || len(burst) > 0 && size > mergeLimit {
+			break
+		}
+		burst = append(burst, event.framed)
+	}
+	return burst
+}
+
 // merge joins the messages at the front while they are small, and returns how many it took.
 func merge(events []groupEvent) (message []byte, count int) {
 	first := events[0].message
-	if first == nil {
-		return nil, 1
-	}
 	message, count = first[:len(first):len(first)], 1 // other loops share the first
 	for _, next := range events[1:] {
 		if next.message == nil || len(message)+len(next.message) > mergeLimit {

@@ -147,6 +147,7 @@ func (c *Conn) repliesMayBeDone() {
 
 // fail tells the peer why it is dropped, and does not wait for its answer.
 func (c *Conn) fail(cause *CloseError) {
+	c.raw.CatchUp()
 	if c.stopInput(); !c.closeSent {
 		c.setEnding(cause)
 		c.sendClose(cause.Code, cause.Reason)

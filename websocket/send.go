@@ -9,6 +9,7 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/fairloop/fairloop/internal/buffer"
+	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -16,7 +17,7 @@ import (
 // the calls, and if they cannot, the connection closes with the cause. It is
 // goroutine-safe.
 func (c *Conn) Send(kind Kind, message []byte) error {
-	onLoop := c.home.loop.InLoop()
+	onLoop := c.beginSend()
 	if kind != Binary && (kind != Text || !onLoop || !isSameSlice(message, c.home.checked)) {
 		if err := checkMessage(kind, message); err != nil {
 			return err
@@ -54,7 +55,15 @@ func (c *Conn) Ping(payload []byte) error {
 	if len(payload) > maxControl {
 		return fmt.Errorf("websocket: a ping of %d bytes is over %d", len(payload), maxControl)
 	}
-	return c.writeIfOpen(byte(opPing), payload, c.home.loop.InLoop())
+	return c.writeIfOpen(byte(opPing), payload, c.beginSend())
+}
+
+// beginSend keeps a send on the loop behind the broadcasts that were made there.
+func (c *Conn) beginSend() (onLoop bool) {
+	if onLoop = c.home.loop.InLoop(); onLoop {
+		loopio.Of(c.home.loop).EndBurst()
+	}
+	return onLoop
 }
 
 func isSameSlice(a, b []byte) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"runtime"
 	"strings"
 	"testing"
@@ -122,6 +123,52 @@ func TestBroadcastsForABusyLoopAreBoundedAndPrecedeALaterClose(t *testing.T) {
 			require.NoError(t, room.Broadcast(websocket.Binary, message))
 		}
 		assert.ErrorIs(t, room.Broadcast(websocket.Binary, message), transport.ErrBackpressure)
+	})
+}
+
+func TestBurstsKeepTheirOrderWithEverythingElseOnTheLoop(t *testing.T) {
+	each(t, withOptions(websocket.Options{Compression: websocket.CompressStream}), func(t *testing.T, s *scene) {
+		var (
+			rooms [2]websocket.Group
+			want  []string
+		)
+		inbox := make(chan string, 1000)
+		s.dial(into(inbox), websocket.Options{Compression: websocket.CompressStream})
+		compressing := looptest.Await(t, s.opened)
+		p, plain := s.open()
+		random := rand.New(rand.NewPCG(1, 2))
+		looptest.On(t, s.loop(), func() {
+			for _, c := range []*websocket.Conn{compressing, plain} {
+				rooms[0].Join(c)
+				rooms[1].Join(c)
+			}
+			for i := range 600 {
+				message := []byte(strings.Repeat(fmt.Sprint(i, " "), []int{1, 1, 1, 1, 50, 1500}[random.IntN(6)]))
+				send := func(c *websocket.Conn) { assert.NoError(t, c.Send(websocket.Text, message)) }
+				switch want = append(want, string(message)); random.IntN(12) {
+				case 0:
+					send(compressing)
+					send(plain)
+				case 1:
+					assert.NoError(t, rooms[i%2].Each(send))
+				case 2:
+					assert.NoError(t, rooms[1].Broadcast(websocket.Text, message))
+				default:
+					assert.NoError(t, rooms[0].Broadcast(websocket.Text, message))
+				}
+			}
+			assert.NoError(t, rooms[0].Broadcast(websocket.Text, []byte("goodbye")))
+			assert.NoError(t, plain.Close(websocket.Normal, ""))
+		})
+		for _, message := range append(want, "goodbye") {
+			p.expect(ws.OpText, message)
+			require.Equal(t, message, looptest.Await(t, inbox))
+		}
+		p.expectClose(websocket.Normal)
+		looptest.On(t, s.loop(), func() { assert.NoError(t, rooms[0].Broadcast(websocket.Text, []byte("alone"))) })
+		assert.Equal(t, "alone", looptest.Await(t, inbox))
+		p.send(closeFrame(websocket.Normal, ""))
+		p.expectEnd()
 	})
 }
 

@@ -106,6 +106,8 @@ type IO struct {
 	// Streaming says that the loop has just moved a heavy stream, which gains nothing from
 	// a spin and grows while the loop sleeps. The loop clears it.
 	Streaming bool
+	// Burst has broadcasts that are waiting for more to join them, or is nil. It is the loop's.
+	Burst interface{ EndBurst() }
 	// Pipe is open while it has users, and is empty between their turns.
 	Pipe      backend.Pipe
 	PipeUsers int
@@ -128,6 +130,15 @@ func (io *IO) Guard(code any, call func()) (err error) {
 	call()
 	returned = true
 	return nil
+}
+
+// EndBurst delivers the broadcasts that are waiting, so that a write cannot overtake them. It
+// is not goroutine-safe.
+func (io *IO) EndBurst() {
+	if burst := io.Burst; burst != nil {
+		io.Burst = nil
+		burst.EndBurst()
+	}
 }
 
 // An Anchor, embedded in a loop, lets [Of] find its IO without an exported name.
