@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -27,8 +26,8 @@ type WatchConfig struct {
 	// OnWritable is called once when a write would not block, or would fail: at the
 	// start, after a Write that returned ErrNotReady, and after AwaitWritable.
 	OnWritable func(w *Watcher)
-	// OnClose is the last call. Its cause is net.ErrClosed after Close, os.ErrClosed if the
-	// source was found closed, ErrShutdown, ErrAborted or a panic.
+	// OnClose is the last call. Its cause is net.ErrClosed after Close, ErrShutdown,
+	// ErrAborted or a panic.
 	OnClose func(w *Watcher, cause error)
 }
 
@@ -37,7 +36,6 @@ type WatchConfig struct {
 type Watcher struct {
 	loop   *loop.Loop
 	config WatchConfig
-	source syscall.RawConn
 	done   chan struct{}
 
 	paused, inputEnded, wantsRoom, flushRequested atomic.Bool
@@ -60,9 +58,9 @@ func Watch(loops loop.Set, source syscall.Conn, config WatchConfig) (*Watcher, e
 		return nil, errors.New("transport: Watch needs a source, and OnReadable or OnWritable")
 	}
 	w := &Watcher{loop: loops.Next(), config: config, done: make(chan struct{})}
-	var err error
-	if w.source, err = source.SyscallConn(); err == nil {
-		w.descriptor, err = loopio.Of(w.loop).Network().Watch(w.source)
+	raw, err := source.SyscallConn()
+	if err == nil {
+		w.descriptor, err = loopio.Of(w.loop).Network().Watch(raw)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("transport: cannot watch the descriptor: %w", err)
@@ -182,8 +180,6 @@ func (o *watchOwner) Complete(event *backend.Event) {
 	w := (*Watcher)(o)
 	switch ready := o.waits.complete(event); {
 	case !ready || w.closing():
-	case o.source.Control(func(uintptr) {}) != nil:
-		w.closeWith(os.ErrClosed)
 	case event.Op == backend.Writable:
 		o.wantsRoom.Store(false)
 		o.call(o.config.OnWritable)

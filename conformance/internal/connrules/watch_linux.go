@@ -197,10 +197,11 @@ func (s *scene) watchCauses() {
 	assert.ErrorContains(s, looptest.Await(s, cause), "in OnReadable")
 
 	reader, writer = s.pipe()
-	_, cause = s.watch(reader, panics)
+	reads := make(chan string, 1)
+	s.watch(reader, readsInto(reads, kib))
 	require.NoError(s, reader.Close())
-	s.writeText(writer, "x")
-	assert.ErrorIs(s, looptest.Await(s, cause), os.ErrClosed)
+	s.writeText(writer, "closing the source is no cause")
+	assert.Equal(s, "closing the source is no cause", looptest.Await(s, reads))
 
 	reader, _ = s.pipe()
 	w, cause := s.watch(reader, panics)
