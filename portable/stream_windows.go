@@ -28,6 +28,7 @@ const (
 const (
 	pollRead, pollWrite = 0x100, 0x10 // POLLRDNORM, POLLWRNORM
 	nonBlocking         = 0x8004667e  // FIONBIO
+	unreadBytes         = 0x4004667f  // FIONREAD
 )
 
 var (
@@ -94,7 +95,16 @@ func (s *rawStream) Ready(write bool) bool {
 	if write {
 		return s.isEmpty()
 	}
-	return s.poller.Ready(false)
+	return s.hasBytes() || s.poller.Ready(false)
+}
+
+// hasBytes also sees those that a poll hides while a watcher's read is completing.
+func (s *rawStream) hasBytes() bool {
+	var waiting, size uint32
+	err := control(s.poller.raw, func(fd uintptr) error {
+		return windows.WSAIoctl(windows.Handle(fd), unreadBytes, nil, 0, (*byte)(unsafe.Pointer(&waiting)), 4, &size, nil, 0)
+	})
+	return err == nil && waiting > 0
 }
 
 func (s *rawStream) Await(write bool) {

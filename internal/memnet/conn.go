@@ -17,8 +17,6 @@ const (
 	window = 64 << 10
 	// A size that is asked for is doubled, as Linux does, and is at least this.
 	minBuffer = 2304
-	// keptBuffer is the most memory that an empty buffer holds on to.
-	keptBuffer = 256
 )
 
 func bufferSize(asked, fallback int) int {
@@ -45,6 +43,7 @@ type end struct {
 	// inbound is what the peer has sent. Beyond receiveBuffer it is still in the peer's
 	// send buffer, where a reset drops it.
 	inbound bytes.Buffer
+	small   []byte // inbound's memory while it holds little, so that every idle Conn costs the same
 	// failure is reported once, by a write or behind the last input.
 	failure syscall.Errno
 
@@ -60,7 +59,8 @@ func (n *Network) newConn(local net.Addr, options backend.Options) *Conn {
 	if c.unix {
 		c.receiveBuffer, c.sendBuffer = 0, bufferSize(options.SendBuffer, 2*window)
 	}
-	c.changed.L = &n.mu
+	c.small = make([]byte, 128)
+	c.changed.L, c.inbound = &n.mu, *bytes.NewBuffer(c.small[:0])
 	return c
 }
 
@@ -111,8 +111,8 @@ func (c *Conn) read(p []byte) (int, syscall.Errno) {
 		return 0, syscall.EAGAIN
 	case c.inbound.Len() > 0:
 		n, _ := c.inbound.Read(p) // it has some
-		if c.inbound.Len() == 0 && c.inbound.Cap() > keptBuffer {
-			c.inbound = bytes.Buffer{}
+		if c.inbound.Len() == 0 && c.inbound.Cap() > len(c.small) {
+			c.inbound = *bytes.NewBuffer(c.small[:0])
 		}
 		c.peer.changed.Broadcast()
 		return n, 0

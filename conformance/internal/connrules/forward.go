@@ -117,7 +117,7 @@ func (s *scene) forwardPushesBack(m medium) {
 	t := s.tunnel(m).heavy()
 	heap := s.gauge()
 	sent := t.client.fill()
-	heap.requireWithin(mib, 2, plainCost)
+	heap.requireWithin(mib, 2, plainCost+rig.FullSocketHeap())
 	t.upstream.carries([]byte("the other way is free"), t.client)
 	t.client.finish()
 	t.upstream.expect(rig.Payload(sent))

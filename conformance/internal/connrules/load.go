@@ -57,6 +57,7 @@ func (s *scene) broadcastLevelsOff() {
 				_ = w.WriteShared(message) // the causes are read below
 			}
 		})
+		require.NoError(s, peers[last].SetDeadline(time.Now().Add(looptest.Patience)))
 		peers[last].expect(message) // by when every socket has been offered it
 		s.settle()
 		require.LessOrEqual(s, server.Stats().Buffered, budget)

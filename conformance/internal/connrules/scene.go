@@ -93,9 +93,8 @@ func (s *scene) pass(d time.Duration) {
 // settle lets the loop act on all that has reached it. A Unix socket delivers
 // within the sender's call, so afterwards a test can say what has not happened.
 func (s *scene) settle() {
-	s.tap.Exact.Add(1)
-	defer s.tap.Exact.Add(-1)
 	for range 3 {
+		s.tap.Exact.Store(true)
 		s.clock.Pass(s, s.loop(), 0)
 	}
 }
@@ -147,7 +146,14 @@ func (s *scene) tempFile(content []byte) *os.File {
 	return file
 }
 
-func (s *scene) address(network string) string { return rig.FreeAddress(s, network) }
+// address returns a free one on "tcp" or "unix". TCP cannot stand in on a frozen clock, since
+// it goes on making progress in real time.
+func (s *scene) address(network string) string {
+	if network == "unix" && s.config.Clock != nil {
+		rig.UnixSockets.Need(s)
+	}
+	return rig.FreeAddress(s, network)
+}
 
 func schemeAddress(addr net.Addr) string { return addr.Network() + "://" + addr.String() }
 

@@ -125,3 +125,11 @@ func SocketHeap() int {
 	}
 	return 0
 }
+
+// FullSocketHeap is SocketHeap for a connection whose default buffers are full.
+func FullSocketHeap() int {
+	if memory != nil {
+		return 512 << 10
+	}
+	return 0
+}

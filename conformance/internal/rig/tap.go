@@ -19,8 +19,8 @@ type Tap struct {
 	OnSend    func(s backend.Socket, parts [][]byte)
 	OnFlush   func()
 
-	// While Exact is positive, each wait finds all that has reached the sockets.
-	Exact atomic.Int32
+	// Setting Exact makes the next wait find all that has reached the sockets.
+	Exact atomic.Bool
 
 	Polls, Sleeps, Wakes atomic.Int64
 	// Controlled is the socket of the last Network.Control.
@@ -82,7 +82,7 @@ func (b tapped) Wait(timeout time.Duration) (backend.Outcome, error) {
 		b.tap.SleepingFor.Store(int64(timeout))
 		defer b.tap.SleepingFor.Store(0)
 	}
-	if b.tap.Exact.Load() > 0 {
+	if b.tap.Exact.Swap(false) {
 		Recheck(b.Backend)
 	}
 	if b.tap.Wait != nil {
