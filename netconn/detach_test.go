@@ -68,6 +68,8 @@ func TestDetachLosesNothing(t *testing.T) {
 				send(t, conn, "before,")
 				require.NoError(t, netconn.Detach(conn, early, echo, func(c *transport.Conn) {
 					assert.Nil(t, c.State())
+					state, _ := c.TLS()
+					assert.Equal(t, mode != "plain", state.HandshakeComplete)
 					_, _ = c.Write([]byte("opened,"))
 				}))
 				assert.True(t, "before,opened,"+string(want) == readAll(t, peer), "%s, %d bytes: the stream differs", mode, size)

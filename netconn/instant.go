@@ -7,9 +7,12 @@ type instant time.Duration
 
 const longAgo instant = 1
 
+// The virtual clock of a test begins decades before the epoch.
+const century = 100 * aYear * time.Second
+
 var epoch = time.Now()
 
-func now() instant { return instant(time.Since(epoch)) }
+func now() instant { return instant(century + time.Since(epoch)) }
 
 func instantOf(t time.Time) instant {
 	switch {
@@ -20,7 +23,7 @@ func instantOf(t time.Time) instant {
 	case t == t.Round(0): //nolint:staticcheck // it has only the wall clock, which may have been set since the epoch
 		t = time.Now().Add(time.Until(t))
 	}
-	return max(instant(t.Sub(epoch)), longAgo)
+	return max(instant(century+min(t.Sub(epoch), century)), longAgo)
 }
 
 const aYear = 365 * 24 * 60 * 60

@@ -131,7 +131,7 @@ func (c *Conn) deliverPending(signals uint32) {
 		c.tellDrain()
 	}
 	if c.status().phase == phaseFinishing && c.holds.Load() == 0 {
-		if c.takeBroadcasts(); c.Unsent() == 0 {
+		if c.takeBroadcasts(); c.Unsent() == 0 && !c.hasRequestWaiting() {
 			c.beginClose(nil)
 		}
 	}

@@ -23,6 +23,7 @@ type clocks struct {
 
 	silentSince [silences]time.Duration
 	pausedAt    time.Duration
+	takenAtPing int64 // by the peer, of all output, at the first OnReadIdle of this silence
 
 	// A slow peer's progress shows only in the kernel's queue.
 	queued       int32 // at the last look, or unknownQueue if there has been a send since
@@ -33,6 +34,7 @@ type clocks struct {
 	retryAt, graceEnd time.Duration
 	deadline          *deadline
 
+	pingIsBehind bool // other output
 	paused       bool
 	readTimedOut bool
 	stalled      bool // the connection is waiting on its peer

@@ -53,7 +53,7 @@ func (c *Conn) endAfterTasks(cause error, end func()) error {
 func (c *Conn) CloseWhenDone() {
 	c.afterTasks(func() {
 		switch {
-		case c.drain == drainTold:
+		case c.drain >= drainTold:
 			c.finish(ErrShutdown)
 		case c.status().read == readDone:
 			c.finish(io.EOF)

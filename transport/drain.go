@@ -18,6 +18,7 @@ const (
 	drainNone drainStep = iota
 	drainDue            // once it has been answered, or its grace is over
 	drainTold
+	drainLastCall // told, and reading the requests that a pause had left in the socket
 )
 
 // An exchange says whether a connection has served its first request.
@@ -61,6 +62,19 @@ func (c *Conn) awaitsRequest() bool {
 		return false
 	}
 	return c.exchange != exchangeAnswered && c.holds.Load() == 0
+}
+
+// hasRequestWaiting reports whether a connection that is about to close for a shutdown should
+// first read what its peer has sent. That goes on for a second at most.
+func (c *Conn) hasRequestWaiting() bool {
+	if c.drain < drainTold || c.home.origin == dialled || c.Paused() || !c.hasInput() {
+		return false
+	}
+	k, now := c.needClocks(), c.home.loop.Now()
+	if c.drain == drainTold {
+		c.drain, k.graceEnd = drainLastCall, now+requestGrace
+	}
+	return now < k.graceEnd
 }
 
 func (c *Conn) tellDrain() {

@@ -16,7 +16,7 @@ func (c *Conn) SetHandler(handler Handler) {
 		panic(errNilHandler)
 	}
 	c.handler = &handler
-	if c.drain == drainTold {
+	if c.drain >= drainTold {
 		c.drain = drainDue
 	}
 	c.rewindReads(readEnded)

@@ -22,15 +22,15 @@ var errHandshakeExited = errors.New("a callback called runtime.Goexit")
 // A handshake runs on a goroutine, since crypto/tls cannot suspend one and its
 // mathematics would hold the loop.
 type handshake struct {
-	places  places
+	places  *places // or nil, for no bound
 	ctx     context.Context
 	cancel  context.CancelFunc
 	timeout *loop.Timeout
 	done    func() // or nil
 
 	role            TLSRole
-	started, failed bool // the loop's
-	hasPlace        bool // the goroutine's
+	started, failed bool   // the loop's
+	leave           func() // the goroutine's, while it has a place
 
 	// Guarded by Conn.mu.
 	early                  buffer.Input
@@ -40,9 +40,6 @@ type handshake struct {
 	queued                 bool // for a place
 	queuedSince, queuedFor time.Duration
 }
-
-// places bound the handshakes that are computing. A nil one has no bound.
-type places chan struct{}
 
 func newHandshake(c *Conn, role TLSRole, done func()) *handshake {
 	h := &handshake{role: role, done: done}
@@ -114,18 +111,13 @@ func (h *handshake) read(c *Conn, into []byte) (n int, err error) {
 }
 
 func (h *handshake) takePlace(c *Conn) error {
-	if h.places == nil || h.hasPlace {
+	if h.places == nil || h.leave != nil {
 		return nil
 	}
-	h.noteQueued(c, true)
-	defer h.noteQueued(c, false)
-	select {
-	case h.places <- struct{}{}:
-		h.hasPlace = true
-		return nil
-	case <-h.ctx.Done():
+	if h.leave = h.places.take(h.ctx, func(queued bool) { h.noteQueued(c, queued) }); h.leave == nil {
 		return net.ErrClosed
 	}
+	return nil
 }
 
 func (h *handshake) noteQueued(c *Conn, queued bool) {
@@ -153,9 +145,9 @@ func (h *handshake) countQueueTime(c *Conn) {
 }
 
 func (h *handshake) leavePlace() {
-	if h.hasPlace {
-		h.hasPlace = false
-		<-h.places
+	if h.leave != nil {
+		h.leave()
+		h.leave = nil
 	}
 }
 

@@ -3,10 +3,17 @@ package transport
 import (
 	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/race"
+)
+
+const (
+	// The messages of one read get about inputTurn a round, checked every callsPerLook.
+	inputTurn    = time.Millisecond
+	callsPerLook = 32
 )
 
 // Unconsumed returns the number of kept bytes. In OnEOF and OnClose, those are an
@@ -85,7 +92,7 @@ func (c *Conn) received(data []byte) {
 	if s.read != readOpen || s.phase >= phaseAborting {
 		return
 	}
-	if c.noteRead(len(data)); s.write == writeBroken {
+	if c.noteRead(len(data)); s.write == writeBroken || c.drain == drainLastCall {
 		c.touch()
 	}
 	c.layer().receive(c, data)
@@ -165,7 +172,11 @@ func (c *Conn) checkKept() {
 func (c *Conn) offer(data []byte) (total int) {
 	c.unoffered, c.exchange = false, max(c.exchange, exchangeAsked)
 	c.call(func() {
-		for total < len(data) {
+		var turnEnd time.Duration
+		for calls := 1; total < len(data); calls++ {
+			if calls%callsPerLook == 0 {
+				c.keepToTurn(&turnEnd)
+			}
 			if !c.mayDeliver() {
 				c.unoffered = true
 				return
@@ -184,6 +195,21 @@ func (c *Conn) offer(data []byte) (total int) {
 		}
 	})
 	return total
+}
+
+// keepToTurn leaves the rest of a read for a later round once its messages have taken a turn's
+// time, so that a client that pipelines costly requests holds up nobody else.
+func (c *Conn) keepToTurn(end *time.Duration) {
+	switch now := c.home.loop.Now(); {
+	case *end == 0:
+		*end = now + inputTurn
+	case now >= *end:
+		resume, release := c.Suspend(), c.Hold()
+		_ = c.home.io.Step(func() { // a loop refuses only once its connections are closed
+			resume()
+			release()
+		})
+	}
 }
 
 // poison spoils, in race builds, input that its handler may no longer use, so that a

@@ -50,7 +50,7 @@ type Server struct {
 	loops      loop.Set
 	shards     map[*loop.Loop]*shard
 	budget     Budget
-	handshakes places
+	handshakes *places
 	acceptor
 
 	stage             atomic.Uint32 // a loopio.Stage, once Shutdown is called
@@ -68,7 +68,7 @@ func newServer(loops loop.Set, handler Handler, config Config) (*Server, error) 
 		return nil, err
 	}
 	s := &Server{config: config, loops: loops, shards: map[*loop.Loop]*shard{}, done: make(chan struct{})}
-	s.budget.limit, s.handshakes = config.MemoryBudget, make(places, config.MaxHandshakes)
+	s.budget.limit, s.handshakes = config.MemoryBudget, newPlaces(config.MaxHandshakes)
 	for _, l := range loops.Loops() {
 		s.shards[l] = newShard(s, l, handler)
 	}

@@ -110,7 +110,14 @@ func (s silence) ring(c *Conn, k *clocks) {
 			return
 		}
 	}
-	if k.silentSince[s] = now; s.endsWithInput() && c.hasInput() {
+	switch o := c.home.options; {
+	case o.ReadIdle == 0, o.ReadIdle >= o.ReadTimeout, k.silentSince[readIdle] != k.silentSince[readTimeout]:
+	case s == readTimeout:
+		return // the first ping is overdue too, and puts this off
+	case s == readIdle:
+		c.noteFirstPing(k, now)
+	}
+	if k.silentSince[s] = now; s.endsWithInput() && c.hasInput() || s == readTimeout && c.isOnItsWayToPing(k, now) {
 		return
 	}
 	switch s {
@@ -128,6 +135,23 @@ func (s silence) ring(c *Conn, k *clocks) {
 	default:
 		c.tellIdle()
 	}
+}
+
+// noteFirstPing gives the peer its usual time to answer, however late the ping is.
+func (c *Conn) noteFirstPing(k *clocks, now time.Duration) {
+	k.silentSince[readTimeout] = now - c.home.options.ReadIdle
+	queued := int64(c.home.io.Network().Unacknowledged(c.fd))
+	k.pingIsBehind, k.takenAtPing = queued > 0 || c.Unsent() > 0, int64(c.BytesOut())-queued
+}
+
+// isOnItsWayToPing reports whether the peer has been taking the output ahead of the ping, and so
+// cannot be blamed for its silence. The heartbeat then starts over.
+func (c *Conn) isOnItsWayToPing(k *clocks, now time.Duration) bool {
+	if !k.pingIsBehind || int64(c.BytesOut())-int64(c.home.io.Network().Unacknowledged(c.fd)) <= k.takenAtPing {
+		return false
+	}
+	k.pingIsBehind, k.silentSince[readIdle] = false, now
+	return true
 }
 
 func (c *Conn) tellIdle() {

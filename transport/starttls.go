@@ -81,6 +81,7 @@ func (c *Conn) TakeOverTLS(session *tls.Conn, plaintext []byte) (pipe net.Conn, 
 	}
 	t := c.addTLS(nil)
 	t.tls, t.readAhead = session, append([]byte(nil), plaintext...)
+	t.establish()
 	return (*tlsPipe)(t), nil
 }
 

@@ -71,7 +71,6 @@ func (t *tlsLayer) begin() {
 	if t.handshake != nil {
 		t.feedHandshake(kept.Bytes())
 	} else {
-		t.establish()
 		c.Unread(t.readAhead)
 		t.readAhead = nil
 		t.decrypt(kept.Bytes())

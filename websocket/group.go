@@ -1,6 +1,7 @@
 package websocket
 
 import (
+	"errors"
 	"net"
 	"sync"
 
@@ -55,6 +56,9 @@ func (p *Prepared) frameFor(agreed agreement) (frame []byte, compressed bool) {
 func (c *Conn) SendPrepared(p *Prepared) error { return c.sendPrepared(p, c.beginSend()) }
 
 func (c *Conn) sendPrepared(p *Prepared, onLoop bool) error {
+	if p == nil || p.frame == nil {
+		return errors.New("websocket: the message did not come from Prepare")
+	}
 	if c.home.isClient() {
 		return c.countSent(c.send(p.kind, p.message, onLoop))
 	}

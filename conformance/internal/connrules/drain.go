@@ -18,6 +18,7 @@ var drainRules = slices.Concat(
 	across("Connections/Shutdown/QueuedClientsAreServed", (*scene).queuedClientsAreServed, plainTCP, plainUnix),
 	across("Connections/Shutdown/NewClientGetsASecond", (*scene).newClientGetsASecond, everyMedium...),
 	[]rule{
+		{"Connections/Shutdown/RequestsThatAPauseLeftUnread", (*scene).requestsBehindAPause},
 		{"Connections/Shutdown/OldSilentClientGetsNone", (*scene).oldClientGetsNone},
 		{"Connections/Shutdown/HalfARequestGetsASecond", (*scene).halfARequestGetsASecond},
 		{"Connections/Shutdown/GoodbyeAndThenTheDefaultClose", (*scene).goodbyeThenDefaultClose},
@@ -59,6 +60,28 @@ func (s *scene) newClientGetsASecond(m medium) {
 	s.pass(900 * time.Millisecond)
 	peer = at.greet(peer)
 	peer.ping()
+	peer.expectEOF()
+	peer.hangUp()
+	require.NoError(s, done())
+}
+
+func (s *scene) requestsBehindAPause() {
+	s.freeze()
+	h := s.spy(echoInput)
+	server := s.listen("unix", h, transport.Options{})
+	w, peer := s.join(server, h)
+	peer.ping()
+	resume, release := w.Suspend(), w.Hold()
+	s.settle()
+	peer.say("unread")
+	done := s.shutDown(server)
+	s.until("the connection is draining", w.Closing)
+	s.pass(time.Minute)
+	s.on(func() {
+		resume()
+		release()
+	})
+	peer.hear("unread")
 	peer.expectEOF()
 	peer.hangUp()
 	require.NoError(s, done())

@@ -1,6 +1,8 @@
 package connrules
 
 import (
+	"io"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -18,6 +20,7 @@ var fairnessRules = slices.Concat(
 	across("Connections/Turns/Downloads", (*scene).downloadsTakeTurns, plainUnix, secureUnix),
 	across("Connections/OwnWork/NewClientsPassQueuedTasks", (*scene).newClientsPassTasks, plainTCP, secureTCP),
 	[]rule{
+		{"Connections/Turns/PipelinedRequests", (*scene).pipelinesTakeTurns},
 		{"Connections/OwnWork/DialAndAbortPassQueuedTasks", (*scene).dialAndAbortPassTasks},
 		{"Connections/Stuck/FirstLoop", servedDespiteLoop(0, transport.Config{})},
 		{"Connections/Stuck/AnotherLoop", servedDespiteLoop(1, transport.Config{})},
@@ -99,6 +102,22 @@ func (s *scene) newClientsPassTasks(m medium) {
 	for range 4 {
 		at.visit().ping()
 	}
+}
+
+func (s *scene) pipelinesTakeTurns() {
+	s.freeze()
+	const requests = 1000
+	inRound := map[uint64]int{}
+	w, peer := s.pair("unix", s.spy(func(c *transport.Conn, data []byte) int {
+		s.clock.Advance(100 * time.Microsecond)
+		inRound[c.Loop().Stats().Rounds]++
+		return echoInput(c, data[:1])
+	}), transport.Options{})
+	require.NoError(s, peer.write(rig.Payload(requests)))
+	peer.finish()
+	peer.expect(rig.Payload(requests))
+	w.closesWith(io.EOF)
+	assert.Less(s, slices.Max(slices.Collect(maps.Values(inRound))), requests/4)
 }
 
 func (s *scene) dialAndAbortPassTasks() {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -18,6 +19,8 @@ var heartbeatRules = []rule{
 	{"Connections/Heartbeats/ListenerInABusyRoomIsPinged", (*scene).listenerIsPinged},
 	{"Connections/Heartbeats/WriteIdleIgnoresInput", (*scene).writeIdleIgnoresInput},
 	{"Connections/Heartbeats/ReadIdleSparesAPause", (*scene).readIdleSparesAPause},
+	{"Connections/Heartbeats/LatePingStillGetsItsAnswer", (*scene).latePing},
+	{"Connections/Heartbeats/PingBehindADownload", (*scene).pingBehindDownload},
 	{"Connections/Deadline/InputDoesNotResetIt", (*scene).deadlineIgnoresInput},
 	{"Connections/Deadline/IsReplacedAndCleared", (*scene).deadlineIsReplaced},
 	{"Connections/Deadline/EndsAPausedConnection", (*scene).deadlineWhilePaused},
@@ -34,7 +37,7 @@ func (h heartbeatSpy) OnWriteIdle(c *transport.Conn) { h.of(c).note("write idle"
 
 func (s *scene) listenerIsPinged() {
 	s.freeze()
-	w, peer := s.pair("unix", heartbeatSpy{s.spy(nil)}, transport.Options{ReadIdle: 10 * time.Second, ReadTimeout: 30 * time.Second})
+	w, peer := s.pair("unix", heartbeatSpy{s.spy(nil)}, heartbeat)
 	var room transport.Group
 	room.Join(w.Conn)
 	chatter := func(seconds int) {
@@ -53,6 +56,34 @@ func (s *scene) listenerIsPinged() {
 	}
 	chatter(30)
 	assert.Equal(s, 6, w.count("read idle"))
+	w.closesWith(os.ErrDeadlineExceeded)
+}
+
+var heartbeat = transport.Options{ReadIdle: 10 * time.Second, ReadTimeout: 30 * time.Second}
+
+func (s *scene) latePing() {
+	s.freeze()
+	w, _ := s.pair("unix", heartbeatSpy{s.spy(nil)}, heartbeat)
+	s.pass(time.Hour) // as if the process had been stopped
+	require.Equal(s, 1, w.count("read idle"))
+	s.pass(19 * time.Second)
+	w.staysOpen()
+	s.pass(time.Second)
+	w.closesWith(os.ErrDeadlineExceeded)
+}
+
+func (s *scene) pingBehindDownload() {
+	s.freeze()
+	w, peer := s.pair("unix", heartbeatSpy{s.spy(nil)}, transport.Options{ReadIdle: heartbeat.ReadIdle, ReadTimeout: heartbeat.ReadTimeout, KeepReading: true})
+	w.send(rig.Payload(2 * mib))
+	for chunk := range slices.Chunk(rig.Payload(2*mib), 256*kib) {
+		s.pass(11 * time.Second)
+		peer.expect(chunk)
+	}
+	w.staysOpen()
+	for range 7 {
+		s.pass(10 * time.Second)
+	}
 	w.closesWith(os.ErrDeadlineExceeded)
 }
 
