@@ -2,6 +2,7 @@ package connrules
 
 import (
 	"crypto/tls"
+	"runtime"
 	"slices"
 
 	"github.com/stretchr/testify/assert"
@@ -20,9 +21,9 @@ var idleSizeRules = slices.Concat(
 // idleCost returns the live heap for each connection that visit makes. Only the socket of the
 // test's own end stays, which costs the same in every case.
 func (s *scene) idleCost(visit func() *farEnd) int64 {
-	const clients = 100
+	const warmUp, measured = 32, 256 // tables grow by pages of that many
 	var sockets []*farEnd
-	crowd := func() int64 {
+	crowd := func(clients int) int64 {
 		for range clients {
 			peer := visit()
 			peer.ping()
@@ -31,33 +32,38 @@ func (s *scene) idleCost(visit func() *farEnd) int64 {
 		s.rests()
 		return liveHeap()
 	}
-	cost, before := int64(mib), crowd()
-	for range 3 { // a table that doubles spoils some of them
-		after := crowd()
-		cost, before = min(cost, (after-before)/clients), after
-	}
-	for _, socket := range sockets {
-		socket.hangUp()
-	}
+	before := crowd(warmUp)
+	cost := (crowd(measured) - before) / measured
+	runtime.KeepAlive(sockets) // they close with the scene, so that the next crowd reuses nothing
 	return cost
 }
 
 // idleSlack is less than anything that a connection could keep of its opening.
 const idleSlack = 64
 
+// idlesAsSmall measures again after a miss, since the heap also holds the threads and goroutines
+// that the runtime has made meanwhile. What a connection keeps shows every time.
+func (s *scene) idlesAsSmall(usual, other func() *farEnd) {
+	var excess []int64
+	for range 4 {
+		base := s.idleCost(usual)
+		if excess = append(excess, s.idleCost(other)-base); slices.Min(excess) <= idleSlack {
+			return
+		}
+	}
+	s.Errorf("each connection keeps %v more bytes", excess)
+}
+
 func (s *scene) prefaceIdlesAsSmall(m medium) {
 	echo := transport.HandlerFunc(echoInput)
 	direct, proxied := s.serve(s.loop(), m, echo, transport.Config{}), s.serve(s.loop(), m, echo, s.proxied())
 	header, err := proxyproto.Format(2, direct.Addr(), direct.Addr(), proxyproto.TLV{Type: 0xe0, Value: rig.Payload(kib)})
 	require.NoError(s, err)
-	usual := s.idleCost(direct.visit)
-	cost := s.idleCost(func() *farEnd {
+	s.idlesAsSmall(direct.visit, func() *farEnd {
 		peer := s.connect(proxied.Addr())
 		peer.say(string(header))
 		return proxied.greet(peer)
 	})
-	assert.LessOrEqual(s, cost, usual+idleSlack)
-	s.Logf("%d B, and %d B without a header", cost, usual)
 }
 
 func (s *scene) startTLSIdlesAsSmall() {
@@ -70,12 +76,9 @@ func (s *scene) startTLSIdlesAsSmall() {
 		assert.NoError(s, c.StartTLS(transport.TLSServer, ours, nil))
 		return takeLine(c, data)
 	}), transport.Options{})
-	usual := s.idleCost(direct.visit)
-	cost := s.idleCost(func() *farEnd {
+	s.idlesAsSmall(direct.visit, func() *farEnd {
 		peer := s.connect(upgrading.Addr())
 		peer.say(startCommand)
 		return peer.through(tls.Client(peer, theirs))
 	})
-	assert.LessOrEqual(s, cost, usual+idleSlack)
-	s.Logf("%d B, and %d B with TLS from the start", cost, usual)
 }
