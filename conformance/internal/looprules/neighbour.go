@@ -2,6 +2,7 @@ package looprules
 
 import (
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -127,6 +128,9 @@ func checkYieldWhileSpinning(t *testing.T, factory backend.Factory) {
 // A goroutine takes 10 ms of the clock whenever it runs, as a busy one does.
 func checkShareAmongGoroutines(t *testing.T, factory backend.Factory) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	// The collector's goroutines would wait too, and be taken to have used half of the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	runtime.GC()
 	const slice, turns = 10 * msec, 50
 	var (
 		clock  looptest.Clock
