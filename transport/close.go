@@ -130,6 +130,9 @@ func (c *Conn) tearDown() {
 	c.uncharge()
 	c.mu.Unlock()
 
+	if h.shard != nil {
+		h.shard.server.conns.Add(-1) // first, so that a client that sees the close finds its place free
+	}
 	if lostOutput {
 		h.io.Network().ResetOnClose(c.fd) // so that the peer cannot take the stream for complete
 	}
@@ -145,7 +148,7 @@ func (c *Conn) tearDown() {
 	c.kept.Consume(c.kept.Len())
 	h.roster.remove(c)
 	if h.shard != nil {
-		h.shard.server.forget()
+		h.shard.server.leave()
 	}
 	if h.origin != dialled {
 		h.io.Release()
