@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -78,34 +79,32 @@ func (l *Loop) Shutdown(ctx context.Context) error { return shutDown(ctx, l.Loop
 func shutDown(ctx context.Context, loops []*Loop) error {
 	p := &partners{loops: loops}
 	p.draining.Store(int64(len(loops)))
-	for _, l := range loops {
-		if !l.beginShutdown(p) {
+	done := make([]<-chan struct{}, len(loops))
+	for i, l := range loops {
+		if done[i] = l.done; !l.beginShutdown(p) {
 			p.leave()
 		}
 	}
-	if OnAnyLoop() {
-		go func() { _ = p.wait(ctx) }() // only to keep the deadline
-		return nil
+	onLoop := OnAnyLoop()
+	err := loopio.AwaitShutdown(ctx, onLoop, p.abort, done...)
+	if err != nil || onLoop {
+		return err
 	}
-	return p.wait(ctx)
-}
-
-func (p *partners) wait(ctx context.Context) (err error) {
-	for _, l := range p.loops {
-		select {
-		case <-l.done:
-		case <-ctx.Done():
-			if l.State() != Terminated {
-				for _, l := range p.loops {
-					l.shutdown.aborted.Store(true)
-					l.nudge()
-				}
-				return ctx.Err()
-			}
-		}
+	for _, l := range loops {
 		err = errors.Join(err, l.shutdown.err)
 	}
 	return err
+}
+
+func (p *partners) abort() (anyLeft bool) {
+	if !slices.ContainsFunc(p.loops, func(l *Loop) bool { return l.State() != Terminated }) {
+		return false
+	}
+	for _, l := range p.loops {
+		l.shutdown.aborted.Store(true)
+		l.nudge()
+	}
+	return true
 }
 
 func (p *partners) leave() {

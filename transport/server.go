@@ -104,23 +104,14 @@ func (s *Server) Conns() iter.Seq[*Conn] {
 // shutdown. It can be called again, and is goroutine-safe.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop(loopio.StageDrain)
-	if loop.OnAnyLoop() {
-		go func() { _ = s.wait(ctx) }() // only to keep the deadline
-		return nil
-	}
-	return s.wait(ctx)
+	return loopio.AwaitShutdown(ctx, loop.OnAnyLoop(), s.abort, s.done)
 }
 
-func (s *Server) wait(ctx context.Context) error {
-	select {
-	case <-s.done:
-	case <-ctx.Done():
-		if s.live.Load() > 0 {
-			s.stop(loopio.StageAbort)
-			return ctx.Err()
-		}
+func (s *Server) abort() (anyLeft bool) {
+	if anyLeft = s.live.Load() > 0; anyLeft {
+		s.stop(loopio.StageAbort)
 	}
-	return nil
+	return anyLeft
 }
 
 func (s *Server) stop(stage loopio.Stage) {

@@ -107,22 +107,7 @@ func (s *Server) settle(l *loop.Loop) (*home, loopio.Stage) {
 // goroutine-safe.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop(loopio.StageDrain)
-	if loop.OnAnyLoop() {
-		go func() { _ = s.wait(ctx) }() // only to keep the deadline
-		return nil
-	}
-	return s.wait(ctx)
-}
-
-func (s *Server) wait(ctx context.Context) error {
-	select {
-	case <-s.done:
-	case <-ctx.Done():
-		if s.stop(loopio.StageAbort) > 0 {
-			return ctx.Err()
-		}
-	}
-	return nil
+	return loopio.AwaitShutdown(ctx, loop.OnAnyLoop(), func() bool { return s.stop(loopio.StageAbort) > 0 }, s.done)
 }
 
 func (s *Server) stop(stage loopio.Stage) (live int) {
