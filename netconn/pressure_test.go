@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"runtime"
 	"runtime/pprof"
 	"strings"
 	"sync"
@@ -28,14 +27,6 @@ import (
 	"github.com/fairloop/fairloop/netconn"
 	"github.com/fairloop/fairloop/transport"
 )
-
-func liveHeap() int64 {
-	runtime.GC()
-	runtime.GC() // a pool keeps its contents through one
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
 
 // tight has small socket buffers, and a budget that any backlog would pass.
 var tight = netconn.Config{Config: transport.Config{
@@ -59,7 +50,7 @@ func TestSlowReadersCostNoMemory(t *testing.T) {
 		for i := range conns {
 			conns[i], peers[i] = r.pair(t)
 		}
-		before := liveHeap()
+		before := looptest.LiveHeap()
 		var writers sync.WaitGroup
 		defer writers.Wait()
 		for _, conn := range conns {
@@ -69,7 +60,7 @@ func TestSlowReadersCostNoMemory(t *testing.T) {
 			})
 			looptest.Until(t, "the socket is full", func() bool { return !conn.Transport().Writable() })
 		}
-		assert.Less(t, (liveHeap()-before)/clients, int64(4<<10))
+		assert.Less(t, (looptest.LiveHeap()-before)/clients, int64(4<<10))
 		for _, peer := range peers {
 			writers.Go(func() { expectBytes(t, peer, body) })
 		}
@@ -81,7 +72,7 @@ func TestUploadsWaitInTheKernel(t *testing.T) {
 	body := pattern(1 << 20)
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
 		r := newRig(t, kind, "127.0.0.1:0", tight)
-		before, conns := liveHeap(), make([]*netconn.Conn, clients)
+		before, conns := looptest.LiveHeap(), make([]*netconn.Conn, clients)
 		var writers sync.WaitGroup
 		defer writers.Wait()
 		for i := range conns {
@@ -97,56 +88,57 @@ func TestUploadsWaitInTheKernel(t *testing.T) {
 		for range 100 {
 			looptest.On(t, r.loop, func() {})
 		}
-		assert.Less(t, (liveHeap()-before)/clients, int64(600<<10))
+		assert.Less(t, (looptest.LiveHeap()-before)/clients, int64(600<<10))
 		for _, conn := range conns {
 			writers.Go(func() { expectBytes(t, conn, body) })
 		}
 	})
 }
 
-// The server's side is measured by what closing it frees.
+// A connection costs about 1.7 KB with its client's socket, and 3 KB more with TLS. The least that
+// it could keep of a request is a buffer of 4 KiB, so the limits lie halfway.
 func TestIdleHTTPConnectionsAreSmall(t *testing.T) {
-	const clients = 100
+	const warmUp, measured = 16, 128
 	serverTLS, clientTLS := tlsConfigs(t)
 	looptest.Each(t, func(t *testing.T, kind backend.Kind) {
-		for limit, config := range map[int64]*tls.Config{1000: nil, 5000: clientTLS} {
+		for limit, config := range map[int64]*tls.Config{3700: nil, 6700: clientTLS} {
 			r := newRig(t, kind, "127.0.0.1:0", netconn.Config{})
 			server := &http.Server{Handler: http.HandlerFunc(describe), TLSConfig: serverTLS, ReadTimeout: time.Hour}
+			defer server.Close()
 			if web := netconn.NewHTTPServer(server); config == nil {
 				go func() { _ = web.Serve(r.listener) }()
 			} else {
 				go func() { _ = web.ServeTLS(r.listener, "", "") }()
 			}
-			for range clients {
-				var conn net.Conn = r.dial(t)
-				if config != nil {
-					conn = tls.Client(conn, config)
-				}
-				body := pattern(20_000)
-				send(t, conn, fmt.Sprintf("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
-				(&visitor{responses: bufio.NewReader(conn)}).response(t)
-			}
-			looptest.Until(t, "the connections have no goroutines", func() bool {
-				var stacks strings.Builder
-				require.NoError(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
-				return !strings.Contains(stacks.String(), "net/http.(*conn).serve")
-			})
-			require.Equal(t, clients, r.listener.Server().Stats().Conns)
-
-			asleep := liveHeap()
-			require.NoError(t, server.Close())
-			for c := range r.listener.Server().Conns() {
-				c.Abort()
-			}
-			looptest.Await(t, r.listener.Server().Done())
-			each := (asleep - liveHeap()) / clients
+			r.postAndIdle(t, config, warmUp)
+			before := looptest.LiveHeap()
+			r.postAndIdle(t, config, measured)
+			each := (looptest.LiveHeap() - before) / measured
 			t.Logf("%d bytes each, TLS: %v", each, config != nil)
 			if kind == backend.Portable {
-				limit += 3000 // it keeps a socket of package net, and a goroutine that waits on it
+				limit += 600 // it keeps a socket of package net, and a goroutine that waits on it
 			}
 			assert.Less(t, each, limit)
-			assert.Greater(t, each, int64(300), "closing them must free them, or this measures nothing")
+			assert.Equal(t, warmUp+measured, r.listener.Server().Stats().Conns)
 		}
+	})
+}
+
+// postAndIdle has new clients make a request each, and keeps only their sockets.
+func (r rig) postAndIdle(t *testing.T, config *tls.Config, clients int) {
+	body := pattern(20_000)
+	for range clients {
+		var conn net.Conn = r.dial(t)
+		if config != nil {
+			conn = tls.Client(conn, config)
+		}
+		send(t, conn, fmt.Sprintf("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
+		(&visitor{responses: bufio.NewReader(conn)}).response(t)
+	}
+	looptest.Until(t, "the connections have no goroutines", func() bool {
+		var stacks strings.Builder
+		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		return !strings.Contains(stacks.String(), "net/http.(*conn).serve")
 	})
 }
 

@@ -51,17 +51,10 @@ func listenLogged(t *testing.T, l *loop.Loop, address string) (*transport.Packet
 }
 
 func TestIdleUDPSocketsHoldNoBuffers(t *testing.T) {
-	liveBytes := func() int {
-		runtime.GC()
-		runtime.GC() // the second empties the pools
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	eachKernelBackend(t, func(t *testing.T, l *loop.Loop) {
 		const sockets = 100
 		server, log := listenLogged(t, l, "127.0.0.1:0")
-		before := liveBytes()
+		before := looptest.LiveHeap()
 		for range sockets {
 			c, err := transport.DialUDP(looptest.Context(t), l, server.Addr().String(), log, transport.PacketConfig{})
 			require.NoError(t, err)
@@ -70,7 +63,7 @@ func TestIdleUDPSocketsHoldNoBuffers(t *testing.T) {
 			looptest.Await(t, log)
 		}
 		looptest.On(t, l, func() {})
-		assert.Less(t, (liveBytes()-before)/sockets, 4<<10)
+		assert.Less(t, (looptest.LiveHeap()-before)/sockets, int64(4<<10))
 	})
 }
 

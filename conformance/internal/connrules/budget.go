@@ -91,5 +91,5 @@ func (s *scene) closedStateIsFreed() {
 	survivor := hold(mib / 2)
 	hold(mib).expectReset()
 	survivor.hangUp()
-	s.until("nothing keeps either state", func() bool { return liveHeap()-heap.start < stateSize/2 })
+	s.until("nothing keeps either state", func() bool { return looptest.LiveHeap()-heap.start < stateSize/2 })
 }

@@ -206,7 +206,7 @@ func (s *scene) groupStuckLoop() {
 		require.Less(s, taken, 100, "the group takes messages without end")
 	}
 	assert.ErrorIs(s, r.Broadcast([]byte("refused")), transport.ErrBackpressure)
-	assert.Less(s, liveHeap()-heap.start, int64(66*mib))
+	assert.Less(s, looptest.LiveHeap()-heap.start, int64(66*mib))
 	release()
 	for range taken {
 		r.peers[0].expect(rig.Payload(mib))

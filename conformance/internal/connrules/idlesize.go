@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/proxyproto"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -30,7 +31,7 @@ func (s *scene) idleCost(visit func() *farEnd) int64 {
 			sockets = append(sockets, peer.socket())
 		}
 		s.rests()
-		return liveHeap()
+		return looptest.LiveHeap()
 	}
 	before := crowd(warmUp)
 	cost := (crowd(measured) - before) / measured

@@ -40,14 +40,6 @@ const (
 // scales multiply the clients and the budget.
 func scales() []int { return []int{1, 10}[:rig.Effort(2, 1)] }
 
-func liveHeap() int64 {
-	runtime.GC()
-	runtime.GC() // the first only ages what pools hold
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 // A gauge measures what the heap has gained.
 type gauge struct {
 	s     *scene
@@ -57,14 +49,14 @@ type gauge struct {
 func (s *scene) gauge() gauge {
 	rig.Payload(0) // which is made on first use
 	s.settle()
-	return gauge{s, liveHeap()}
+	return gauge{s, looptest.LiveHeap()}
 }
 
 func (g gauge) requireWithin(budget int64, clients, each int) {
 	g.s.Helper()
 	g.s.rests()
 	const slack = 256 * kib // for the loop's scratch space
-	gained, allowed := liveHeap()-g.start, budget*5/4+int64(clients*(each+rig.SocketHeap()))+slack
+	gained, allowed := looptest.LiveHeap()-g.start, budget*5/4+int64(clients*(each+rig.SocketHeap()))+slack
 	g.s.Logf("%d clients and a budget of %d KiB: %d KiB live, %d allowed", clients, budget/kib, gained/kib, allowed/kib)
 	require.LessOrEqual(g.s, gained, allowed)
 }
