@@ -25,7 +25,7 @@ type Socket struct {
 	// dense, so a backend may index a table by them, and reuses one only after
 	// [Backend.Release].
 	Slot uint32
-	// Unix is set for AF_UNIX sockets, which need care on some kernels.
+	// Unix is set for AF_UNIX sockets, whose reads and polls differ from those of TCP.
 	Unix bool
 	// Lent is set for a [PacketSocket] or a [Descriptor]. The backend only waits for it:
 	// it reads nothing from it, and does not close it.
@@ -40,9 +40,9 @@ const (
 	// fails, is cancelled, or meets the end of the stream, which is a last
 	// event with neither Data nor Err.
 	Receive Op = iota
-	// Readable completes once, when a read would not block or would fail. It serves
-	// Lent sockets, whose owners do the reading, and between two Receives the streams
-	// of a [Splicer].
+	// Readable completes once, when a read would not block or would fail. It is used
+	// on Lent sockets, whose owners do the reading. If the network is a [Splicer], it is
+	// also used on a stream that has no Receive under way.
 	Readable
 	// Writable completes once, when a write would not block or would fail, and
 	// not because the peer has sent FIN. It ends a connect, and the wait behind a full

@@ -6,8 +6,9 @@ import "net/netip"
 // where there is no name to resolve and no address to fall back to. Its methods are
 // goroutine-safe.
 type Connector interface {
-	// Connect begins to connect. A [Writable] on the socket ends when that has.
+	// Connect begins to connect to an address without a zone. A [Writable] on the socket
+	// completes once that has succeeded or failed.
 	Connect(to netip.AddrPort, options Options) (fd int32, err error)
-	// Connected returns the outcome. The socket stays open after a failure too.
+	// Connected then returns the outcome. The socket stays open after a failure too.
 	Connected(fd int32, to netip.AddrPort) (Stream, error)
 }

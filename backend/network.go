@@ -70,9 +70,11 @@ type Listener interface {
 	// Drain ends the waiting. Accept then yields the clients that are already queued,
 	// and net.ErrClosed once there are none.
 	Drain()
+	// Addr returns the address that it listens on.
 	Addr() net.Addr
 	// Copy returns another handle on the same socket.
 	Copy() (net.Listener, error)
+	// Close closes this handle, and leaves a Unix socket's file in place.
 	Close() error
 }
 
@@ -90,7 +92,7 @@ type Address struct {
 
 // AddressOf converts an address of package net, which may be nil. It is goroutine-safe.
 func AddressOf(addr net.Addr) Address {
-	if addr == nil {
+	if unix, isUnix := addr.(*net.UnixAddr); addr == nil || isUnix && unix == nil {
 		return Address{}
 	}
 	if tcp, ok := addr.(*net.TCPAddr); ok {
@@ -111,7 +113,8 @@ func (a Address) Addr() net.Addr {
 	return net.TCPAddrFromAddrPort(a.IP)
 }
 
-// A File is a regular file that is being sent. Its Close does not wait.
+// A File is a regular file that is being sent. One goroutine at a time calls its methods.
+// ReadAt may wait for the disk, and Close does not wait.
 type File interface {
 	io.ReaderAt
 	io.Closer

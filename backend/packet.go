@@ -26,16 +26,17 @@ type PacketNetwork interface {
 // One goroutine calls Receive, Send and Close, which do not wait. The other methods are
 // goroutine-safe, and fail with net.ErrClosed after Close.
 type PacketSocket interface {
+	// FD returns the value for [Socket.FD].
 	FD() int32
 	// Addrs returns the socket's own address, and its peer if it is connected.
 	Addrs() (local, peer netip.AddrPort)
 
 	// Receive returns some of the waiting datagrams, valid until the next call, or else
-	// an error. One other than EAGAIN, ENOMEM and ENOBUFS tells of an earlier datagram's
-	// fate, and is not reported again.
+	// an error. Any error but EAGAIN, ENOMEM and ENOBUFS is about a datagram that was sent
+	// earlier, such as ECONNREFUSED, and is reported once.
 	Receive() ([]Datagram, syscall.Errno)
 	// Send sends a bounded number of datagrams from the front and returns how many, or
-	// else an error. That belongs to the first, or like Receive's to an earlier one.
+	// else an error. The error is about the first, or about one that was sent earlier.
 	Send([]Datagram) (int, syscall.Errno)
 
 	// SetMembership joins or leaves a multicast group. A nil link is the system's choice.
@@ -65,16 +66,4 @@ type Datagram struct {
 	// ToMany is set if that was a broadcast or multicast address, in which case each
 	// socket on the port has received it.
 	ToMany bool
-}
-
-// A Descriptor is a handle on something that is not a socket of this package, such as a
-// pipe. A backend takes it as a Lent [Socket], for Readable and Writable. One goroutine at
-// a time calls its methods.
-type Descriptor interface {
-	FD() int32
-	// Read and Write do not wait, but fail with EAGAIN. Read returns io.EOF at the end.
-	Read(p []byte) (int, error)
-	Write(p []byte) (int, error)
-	// Close leaves the original open. It may wait.
-	Close() error
 }

@@ -19,5 +19,6 @@ type Pipe interface {
 	Drain(fd int32, size int) (int, syscall.Errno)
 	// Take fills p with bytes that the pipe has.
 	Take(p []byte) error
+	// Close drops what the pipe holds.
 	Close()
 }

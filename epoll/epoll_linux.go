@@ -2,7 +2,6 @@ package epoll
 
 import (
 	"errors"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,27 +10,22 @@ import (
 	"github.com/fairloop/fairloop/backend/kernel"
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/internal/table"
 )
-
-type send struct {
-	socket backend.Socket
-	parts  [][]byte
-}
 
 type epollBackend struct {
 	poller  *poller
 	sockets table.Table[socket] // by slot
 	ready   fifo.Queue[uint32]  // slots with an operation that can advance
-	ended   fifo.Queue[backend.Event]
-	sends   fifo.Queue[send]
+	sends   fifo.Queue[ops.Send]
 	vector  sys.Vector
-	buffer  []byte
-	event   backend.Event
+	buffer  []byte // for every read
+	events  ops.Events
 }
 
-// New returns an epoll backend.
+// New returns an epoll backend. It is a [backend.Factory], and is goroutine-safe.
 func New() (backend.Backend, error) {
 	p, err := newPoller()
 	if err != nil {
@@ -51,23 +45,15 @@ func (*epollBackend) HasInput(s backend.Socket) bool { return kernel.HasInput(s.
 func (b *epollBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.sockets.At(s.Slot)
 	k.fd, k.unix, k.lent = s.FD, s.Unix, s.Lent
-	k.active |= bit(op)
+	k.active |= ops.Of(op)
 	if errno := k.watch(b.poller, op, s.Slot); errno != 0 {
-		b.end(op, s.Slot, errno)
+		b.events.EndLater(&k.active, op, s.Slot, errno)
 	}
 	b.enqueue(s.Slot)
 }
 
 func (b *epollBackend) Cancel(op backend.Op, s backend.Socket) {
-	b.end(op, s.Slot, unix.ECANCELED)
-}
-
-// end stops op if it is under way, and leaves its last event for Process.
-func (b *epollBackend) end(op backend.Op, slot uint32, errno syscall.Errno) {
-	if k := b.sockets.At(slot); k.active&bit(op) != 0 {
-		k.active &^= bit(op)
-		b.ended.Push(backend.Event{Slot: slot, Op: op, Err: errno})
-	}
+	b.events.EndLater(&b.sockets.At(s.Slot).active, op, s.Slot, unix.ECANCELED)
 }
 
 func (b *epollBackend) Release(s backend.Socket) {
@@ -106,7 +92,7 @@ func (b *epollBackend) Wait(timeout time.Duration) (backend.Outcome, error) {
 	return outcome, err
 }
 
-func (b *epollBackend) hasWork() bool { return b.ready.Len()+b.ended.Len() > 0 }
+func (b *epollBackend) hasWork() bool { return b.ready.Len()+b.events.Deferred() > 0 }
 
 func (b *epollBackend) enqueue(slot uint32) {
 	if k := b.sockets.At(slot); !k.queued && k.runnable() != 0 {
@@ -116,37 +102,25 @@ func (b *epollBackend) enqueue(slot uint32) {
 }
 
 func (b *epollBackend) Process(deliver backend.Deliver) {
-	b.deliverEnded(deliver)
+	b.events.DeliverDeferred(deliver)
 	var intake buffer.Intake
 	for n := min(b.ready.Len(), maxEvents); n > 0 && !intake.Full(); n-- {
 		slot := b.ready.Pop()
 		k := b.sockets.At(slot)
-		if k.queued = false; k.can(backend.Writable) {
-			k.ready &^= bit(backend.Writable)
-			b.finish(deliver, backend.Writable, slot, 0)
+		k.queued = false
+		if k.can(backend.Writable) {
+			k.ready &^= ops.Of(backend.Writable)
+			b.events.End(deliver, &k.active, backend.Writable, slot, 0)
 		}
 		switch {
 		case k.can(backend.Receive):
 			intake.Add(b.receive(deliver, slot))
 		case k.can(backend.Readable):
-			k.ready &^= bit(backend.Readable) // a Receive may follow, and needs no new edge
-			b.finish(deliver, backend.Readable, slot, 0)
+			k.ready &^= ops.Of(backend.Readable) // a Receive may follow, and needs no new edge
+			b.events.End(deliver, &k.active, backend.Readable, slot, 0)
 		}
 		b.enqueue(slot)
 	}
-}
-
-func (b *epollBackend) deliverEnded(deliver backend.Deliver) {
-	for n := b.ended.Len(); n > 0; n-- {
-		b.event = b.ended.Pop()
-		deliver(&b.event)
-	}
-}
-
-func (b *epollBackend) finish(deliver backend.Deliver, op backend.Op, slot uint32, errno syscall.Errno) {
-	b.sockets.At(slot).active &^= bit(op)
-	b.event = backend.Event{Slot: slot, Op: op, Err: errno}
-	deliver(&b.event)
 }
 
 // receive reads once, so that a flooding socket waits its turn like the others.
@@ -157,26 +131,26 @@ func (b *epollBackend) receive(deliver backend.Deliver, slot uint32) int {
 	case n > 0:
 		// A short read has emptied the socket, and new bytes raise a new edge.
 		if n < len(b.buffer) && !k.readToEnd {
-			k.ready &^= inputOps
+			k.ready &^= ops.Input
 		}
-		b.event = backend.Event{Slot: slot, Op: backend.Receive, More: true, Data: b.buffer[:n:n]}
-		deliver(&b.event)
+		b.events.Received(deliver, slot, b.buffer[:n:n])
 	case errno == unix.EAGAIN:
-		k.ready &^= inputOps
+		k.ready &^= ops.Input
 	case errno != unix.EINTR:
-		b.finish(deliver, backend.Receive, slot, errno)
+		b.events.End(deliver, &k.active, backend.Receive, slot, errno)
 	}
 	return n
 }
 
-func (b *epollBackend) Send(s backend.Socket, parts [][]byte) { b.sends.Push(send{s, parts}) }
+func (b *epollBackend) Send(s backend.Socket, parts [][]byte) {
+	b.sends.Push(ops.Send{Socket: s, Parts: parts})
+}
 
 func (b *epollBackend) Flush(deliver backend.Deliver) error {
 	for n := b.sends.Len(); n > 0; n-- {
 		s := b.sends.Pop()
-		sent, errno := sys.Send(s.socket.FD, s.parts, &b.vector)
-		b.event = backend.Event{Slot: s.socket.Slot, Op: backend.Send, N: sent, Err: errno}
-		deliver(&b.event)
+		sent, errno := sys.Send(s.Socket.FD, s.Parts, &b.vector)
+		b.events.Sent(deliver, s.Socket.Slot, sent, errno)
 	}
 	return nil
 }
@@ -185,10 +159,8 @@ func (b *epollBackend) Wake() { b.poller.wake() }
 
 func (b *epollBackend) Close(deliver backend.Deliver) error {
 	for slot := range b.sockets.Len() {
-		for op := range backend.Send {
-			b.end(op, slot, unix.ECANCELED)
-		}
+		b.events.CancelAll(&b.sockets.At(slot).active, slot)
 	}
-	b.deliverEnded(deliver)
+	b.events.DeliverDeferred(deliver)
 	return errors.Join(b.poller.close(), sys.Unmap(b.buffer))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
+// maxEvents bounds the events of one poll, and the sockets of one round.
 const maxEvents = 128
 
 // longestSleep fits the 32-bit seconds of some systems. The loop then sleeps again.
@@ -26,6 +27,9 @@ const timerToken = -1
 // Go's poller watches the porch, a second set that holds the first and is armed
 // for one event before each sleep. Were it to watch the sockets' set itself,
 // every packet for a busy loop would also wake an idle thread of the runtime.
+//
+// Its raw system calls cannot wait. Each converts its pointer within the call, as package
+// unsafe requires, and the kernel keeps none of them.
 type poller struct {
 	sockets, porch int32
 	timer          int32 // a timerfd, since Go's poller rounds up to a millisecond

@@ -6,15 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/sys"
 )
-
-// An opSet has one bit for each backend.Op.
-type opSet uint8
-
-const inputOps opSet = 1<<backend.Receive | 1<<backend.Readable
-
-func bit(op backend.Op) opSet { return 1 << op }
 
 const (
 	failureEvents = unix.EPOLLERR | unix.EPOLLHUP
@@ -26,18 +20,18 @@ const (
 // A socket is watched edge-triggered, and remembers the edges it has seen.
 type socket struct {
 	fd        int32
-	watched   uint16 // the epoll events asked for; zero before registration
-	active    opSet  // operations under way
-	ready     opSet  // operations that would not block
+	watched   uint16  // the epoll events asked for; zero before registration
+	active    ops.Set // operations under way
+	ready     ops.Set // operations that would not block
 	unix      bool
 	lent      bool
 	queued    bool // in the ready queue
 	readToEnd bool // a short read does not prove the socket empty
 }
 
-func (k *socket) runnable() opSet { return k.active & k.ready }
+func (k *socket) runnable() ops.Set { return k.active & k.ready }
 
-func (k *socket) can(op backend.Op) bool { return k.runnable()&bit(op) != 0 }
+func (k *socket) can(op backend.Op) bool { return k.runnable().Has(op) }
 
 func (k *socket) read(p []byte) (int, syscall.Errno) {
 	if !k.unix {
@@ -50,11 +44,11 @@ func (k *socket) read(p []byte) (int, syscall.Errno) {
 
 // watch makes sure that an edge comes when op can advance.
 func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
-	// The one-shot waits do no I/O here that would tell what became of the last edge,
-	// so the kernel has to look again.
+	// After Readable or Writable the owner does the I/O, so the backend cannot know whether
+	// that used up the last edge. The kernel has to look again.
 	switch op {
 	case backend.Writable:
-		k.ready &^= bit(op)
+		k.ready &^= ops.Of(op)
 		return k.register(p, k.watched|unix.EPOLLOUT, slot)
 	case backend.Readable:
 		if k.checkReadable(p); k.can(op) {
@@ -68,13 +62,13 @@ func (k *socket) watch(p *poller, op backend.Op, slot uint32) syscall.Errno {
 	return k.register(p, k.watched|inputEvents, slot)
 }
 
-// checkReadable also takes a lent socket that already has input out of the set. Each
-// datagram in or out of a watched socket takes the set's lock, and a busy one needs
-// no edge.
+// checkReadable asks the kernel whether there is input. A lent socket that has some leaves
+// the epoll set: it needs no edge, and in the set each of its datagrams takes the set's lock.
 func (k *socket) checkReadable(p *poller) {
-	k.ready &^= bit(backend.Readable)
+	k.ready &^= ops.Of(backend.Readable)
 	if sys.Poll(k.fd, unix.POLLIN) != 0 {
-		if k.ready |= bit(backend.Readable); k.lent && k.active == bit(backend.Readable) {
+		k.ready |= ops.Of(backend.Readable)
+		if k.lent && k.active == ops.Of(backend.Readable) {
 			k.unregister(p)
 		}
 	}
@@ -106,14 +100,14 @@ func (k *socket) notice(p *poller, events, slot uint32) {
 		sys.DiscardReports(k.fd)
 	}
 	if events&(inputEvents|failureEvents) != 0 {
-		k.ready |= inputOps
+		k.ready |= ops.Input
 	}
 	if events&(boundaryEvents|failureEvents) != 0 {
 		k.readToEnd = true
 	}
-	if k.active&bit(backend.Writable) != 0 {
+	if k.active.Has(backend.Writable) {
 		if events&(unix.EPOLLOUT|failureEvents) != 0 {
-			k.ready |= bit(backend.Writable)
+			k.ready |= ops.Of(backend.Writable)
 		}
 	} else if events == unix.EPOLLOUT {
 		// A Unix socket raises this edge at every read by its peer. If the call

@@ -9,7 +9,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 )
 
-// New fails: epoll exists only on Linux.
+// New fails: epoll exists only on Linux. It is goroutine-safe.
 func New() (backend.Backend, error) {
 	return nil, fmt.Errorf("epoll needs Linux: %w", errors.ErrUnsupported)
 }

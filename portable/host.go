@@ -14,10 +14,8 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/posix"
+	"github.com/fairloop/fairloop/internal/sys"
 )
-
-// keepAliveProbes is how many unanswered probes end a connection, as in package net.
-const keepAliveProbes = 9
 
 // host is the System of package net.
 type host struct{}
@@ -93,13 +91,6 @@ func rawOf(socket any) (syscall.RawConn, bool) {
 	return raw, err == nil
 }
 
-func control(raw syscall.RawConn, fn func(fd uintptr) error) (err error) {
-	if closed := raw.Control(func(fd uintptr) { err = fn(fd) }); closed != nil {
-		return closed
-	}
-	return err
-}
-
 // checkOptions refuses what package net would pass over in silence where it has no descriptors.
 func checkOptions(o backend.Options) error {
 	if !hasDescriptors && (o.ReusePort || o.UserTimeout > 0 || o.Control != nil) {
@@ -113,7 +104,7 @@ func beforeBind(options backend.Options) func(network, address string, raw sysca
 		return nil
 	}
 	return func(network, _ string, raw syscall.RawConn) error {
-		return control(raw, func(fd uintptr) error { return apply(fd, strings.HasPrefix(network, "tcp"), options) })
+		return sys.Control(raw, func(fd uintptr) error { return apply(fd, strings.HasPrefix(network, "tcp"), options) })
 	}
 }
 
@@ -123,7 +114,7 @@ func configure(socket any, local net.Addr, options backend.Options) error {
 	if !ok {
 		return nil
 	}
-	return control(raw, func(fd uintptr) error { return apply(fd, isTCP(local), options) })
+	return sys.Control(raw, func(fd uintptr) error { return apply(fd, isTCP(local), options) })
 }
 
 func apply(fd uintptr, tcp bool, options backend.Options) error {
@@ -143,6 +134,6 @@ func tune(conn net.Conn, options backend.Options) error {
 		return errors.Join(tcp.SetNoDelay(options.NoDelay), tcp.SetKeepAlive(false))
 	}
 	// As in package net, an old system that cannot time its probes still connects.
-	_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: options.KeepAlive, Interval: options.KeepAlive, Count: keepAliveProbes})
+	_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: options.KeepAlive, Interval: options.KeepAlive, Count: sys.KeepAliveProbes})
 	return tcp.SetNoDelay(options.NoDelay)
 }

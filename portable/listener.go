@@ -63,14 +63,15 @@ func leaveFile(socket any) {
 func (l *listener) Accept() (backend.Stream, error) {
 	for {
 		draining := l.prepare()
-		ready, known := hasClient(l.Listener)
+		ready, known := hasClient(l.Listener) // also when not draining: see hasRawClient
 		if draining && known && !ready {
 			return backend.Stream{}, net.ErrClosed
 		}
 		switch conn, err := l.Listener.Accept(); {
 		case err == nil:
-			// What fails here suits only a listener, or the client has gone.
-			if _ = tune(conn, l.options); !l.inherits {
+			// An option fails here only if it is one for listeners, or the client has gone.
+			_ = tune(conn, l.options)
+			if !l.inherits {
 				_ = configure(conn, conn.LocalAddr(), l.options)
 			}
 			return l.network.open(conn)
@@ -92,6 +93,7 @@ func hasClient(l net.Listener) (ready, known bool) {
 	return false, false
 }
 
+// prepare gives an accept during a drain its deadline.
 func (l *listener) prepare() (draining bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -7,20 +7,24 @@ import (
 	"io"
 	"math"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
-	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/posix"
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // A System opens sockets, as package net does. Its methods are goroutine-safe, and may
 // wait. Each applies the options that must come before a bind or a connect.
+//
+// Its sockets have the addresses of package net: *net.TCPAddr, *net.UDPAddr or
+// *net.UnixAddr. A stream needs a CloseWrite method to be half-closed, and a SetLinger
+// method to be reset.
 type System interface {
 	Listen(network, address string, options backend.Options) (net.Listener, error)
 	ListenPacket(network, address string, options backend.Options) (net.PacketConn, error)
+	// Dial of a UDP network returns a connection that is a net.PacketConn too.
 	Dial(ctx context.Context, network, address string, resolver *net.Resolver, options backend.Options) (net.Conn, error)
 	// TakeOver returns the handle to use in place of a socket that was opened
 	// elsewhere. The caller has no further use for socket, also after a failure.
@@ -86,7 +90,7 @@ func (n *network) Adopt(original net.Conn, options backend.Options) (backend.Str
 	}
 	// A copy cannot learn the address of a peer that has gone.
 	opened, err := n.open(conn)
-	opened.Peer = addressOf(original.RemoteAddr())
+	opened.Peer = backend.AddressOf(original.RemoteAddr())
 	return opened, err
 }
 
@@ -100,14 +104,7 @@ func (n *network) open(conn net.Conn) (backend.Stream, error) {
 		}
 	}
 	fd := n.add(&socket{pollable: s, stream: s, handle: conn})
-	return backend.Stream{FD: fd, Local: addressOf(conn.LocalAddr()), Peer: addressOf(conn.RemoteAddr())}, nil
-}
-
-func addressOf(addr net.Addr) backend.Address {
-	if unix, ok := addr.(*net.UnixAddr); addr == nil || ok && unix == nil {
-		return backend.Address{}
-	}
-	return backend.AddressOf(addr)
+	return backend.Stream{FD: fd, Local: backend.AddressOf(conn.LocalAddr()), Peer: backend.AddressOf(conn.RemoteAddr())}, nil
 }
 
 func (n *network) SendNow(fd int32, first, second []byte) (int, syscall.Errno) {
@@ -128,33 +125,6 @@ func (n *network) send(fd int32, parts [][]byte) (int, syscall.Errno) {
 	return s.stream.WriteNow(parts)
 }
 
-// A file's last close frees its blocks if it has no name, which can take a second.
-type file struct{ *os.File }
-
-func (f file) Close() error {
-	go func() { _ = f.File.Close() }() // it was only read
-	return nil
-}
-
-func (*network) KeepFile(original *os.File) (backend.File, error) {
-	kept, err := copyFile(original)
-	if err != nil {
-		return nil, err
-	}
-	return file{kept}, nil
-}
-
-func (n *network) SendFile(fd int32, f backend.File, offset int64, size int) (int, syscall.Errno) {
-	size = min(size, buffer.MaxRead)
-	block := buffer.Get(size)
-	defer block.Release()
-	read, err := f.ReadAt(block.Bytes[:size], offset)
-	if read == 0 {
-		return 0, errnoOf(err)
-	}
-	return n.SendNow(fd, nil, block.Bytes[:read])
-}
-
 func (n *network) Unacknowledged(fd int32) int { return n.find(fd).stream.Unacknowledged() }
 
 func (n *network) CloseWrite(fd int32) syscall.Errno { return errnoOf(n.find(fd).stream.CloseWrite()) }
@@ -168,7 +138,7 @@ func (n *network) Control(fd int32, fn func(fd uintptr) error) error {
 	if !ok {
 		return fmt.Errorf("portable: this socket has no descriptor: %w", errors.ErrUnsupported)
 	}
-	return control(raw, fn)
+	return sys.Control(raw, fn)
 }
 
 func (n *network) Close(fd int32) { n.close(fd) }
@@ -180,15 +150,23 @@ func (n *network) close(fd int32) (written <-chan struct{}) {
 		return nil
 	}
 	_ = s.stream.Close() // the descriptor is freed in any case
-	if spooled, ok := s.stream.(interface{ lingering() <-chan struct{} }); ok {
-		return spooled.lingering()
+	if spooled, ok := s.stream.(interface{ writing() <-chan struct{} }); ok {
+		return spooled.writing()
 	}
 	return nil
 }
 
-// errnoOf returns zero for nil and for the end of a stream.
+// readErrno is errnoOf for a read, where the end of the input is no failure.
+func readErrno(err error) syscall.Errno {
+	if errors.Is(err, io.EOF) {
+		return 0
+	}
+	return errnoOf(err)
+}
+
+// errnoOf returns zero only for nil.
 func errnoOf(err error) syscall.Errno {
-	if err == nil || errors.Is(err, io.EOF) {
+	if err == nil {
 		return 0
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {

@@ -12,7 +12,8 @@ import (
 	"github.com/fairloop/fairloop/backend"
 )
 
-// setOptions leaves those of tune to it.
+// setOptions sets the options that come before a bind or a connect. Those of TCP come
+// afterwards, from tune.
 func setOptions(fd uintptr, tcp bool, o backend.Options) error {
 	switch {
 	case tcp && o.UserTimeout > 0:

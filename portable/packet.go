@@ -10,6 +10,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/posix"
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // A batcher is the part of a [backend.PacketSocket] that moves datagrams.
@@ -46,7 +47,11 @@ func (n *network) DialPacket(ctx context.Context, network, address string, optio
 	if err != nil {
 		return nil, err
 	}
-	return n.openPackets(conn.(net.PacketConn))
+	packets, ok := conn.(net.PacketConn)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("portable: the System dialled a %T, which is not a net.PacketConn", conn), conn.Close())
+	}
+	return n.openPackets(packets)
 }
 
 func (n *network) ServePacket(original *net.UDPConn, options backend.Options) (backend.PacketSocket, error) {
@@ -75,6 +80,7 @@ func (n *network) openPackets(conn net.PacketConn) (backend.PacketSocket, error)
 	return s, nil
 }
 
+// setUp picks the best way that the socket offers to wait and to move datagrams.
 func (s *packetSocket) setUp() (poller pollable, err error) {
 	var reader datagramReader = s.conn
 	poller, direct := s.conn.(pollable)
@@ -110,7 +116,7 @@ func (s *packetSocket) SetMembership(group netip.Addr, link *net.Interface, memb
 	if !ok {
 		return fmt.Errorf("portable: this network has no multicast: %w", errors.ErrUnsupported)
 	}
-	return posix.Error(control(raw, func(fd uintptr) error { return setMembership(fd, group, link, member) }))
+	return posix.Error(sys.Control(raw, func(fd uintptr) error { return setMembership(fd, group, link, member) }))
 }
 
 func (s *packetSocket) Copy() (net.PacketConn, error) { return copySocket(s.conn, net.FilePacketConn) }

@@ -15,6 +15,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/table"
 )
 
@@ -39,23 +40,17 @@ func Over(system System) backend.Factory {
 	return func() (backend.Backend, error) { return newBackend(n), nil }
 }
 
-type send struct {
-	socket backend.Socket
-	parts  [][]byte
-}
-
 type portableBackend struct {
 	network *network
 	mailbox *mailbox
 	slots   table.Table[slot]
 	ready   fifo.Queue[uint32] // slots with an operation that can advance
 	swept   uint32             // the slot that sweep looked at last
-	ended   fifo.Queue[backend.Event]
-	sends   fifo.Queue[send]
+	sends   fifo.Queue[ops.Send]
 	room    *readBuffer // for every read, from the first on
-	event   backend.Event
+	events  ops.Events
 
-	lingering []<-chan struct{} // of released sockets that still have output to write
+	spooling []<-chan struct{} // each is closed once a released socket has written its spool
 }
 
 func newBackend(n *network) *portableBackend {
@@ -66,10 +61,10 @@ func (b *portableBackend) Network() backend.Network { return b.network }
 
 func (b *portableBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.slots.At(s.Slot)
-	k.active |= bit(op)
+	k.active |= ops.Of(op)
 	k.ready[directionOf(op)] = false
 	if k.socket = b.network.find(s.FD); k.socket == nil {
-		b.end(op, s.Slot, syscall.EBADF)
+		b.events.EndLater(&k.active, op, s.Slot, syscall.EBADF)
 		return
 	}
 	k.socket.moveTo(b.mailbox, s.Slot)
@@ -112,15 +107,7 @@ func (b *portableBackend) Recheck() {
 }
 
 func (b *portableBackend) Cancel(op backend.Op, s backend.Socket) {
-	b.end(op, s.Slot, syscall.ECANCELED)
-}
-
-// end stops op if it is under way, and leaves its last event for Process.
-func (b *portableBackend) end(op backend.Op, index uint32, errno syscall.Errno) {
-	if k := b.slots.At(index); k.active&bit(op) != 0 {
-		k.active &^= bit(op)
-		b.ended.Push(backend.Event{Slot: index, Op: op, Err: errno})
-	}
+	b.events.EndLater(&b.slots.At(s.Slot).active, op, s.Slot, syscall.ECANCELED)
 }
 
 func (b *portableBackend) HasInput(s backend.Socket) bool {
@@ -142,7 +129,7 @@ func (b *portableBackend) Release(s backend.Socket) {
 		return
 	}
 	if written := b.network.close(s.FD); written != nil {
-		b.lingering = append(slices.DeleteFunc(b.lingering, isClosed), written)
+		b.spooling = append(slices.DeleteFunc(b.spooling, isClosed), written)
 	}
 }
 
@@ -174,49 +161,37 @@ func (b *portableBackend) sweep() {
 func (b *portableBackend) gather() bool {
 	for _, n := range b.mailbox.take() {
 		switch k := b.slots.At(n.socket.slot); {
-		case k.socket != n.socket || !k.wants(n.direction):
-		case n.direction == output || n.reads != n.socket.reads: // it may be out of date
+		case k.socket != n.socket || !k.wants(n.direction): // released or cancelled since
+		case n.direction == output || n.reads != n.socket.reads: // a write or read since may have used it up
 			b.look(n.socket.slot, n.direction)
 		default:
 			k.ready[n.direction] = true
 			b.enqueue(n.socket.slot)
 		}
 	}
-	return b.ready.Len()+b.ended.Len() > 0
+	return b.ready.Len()+b.events.Deferred() > 0
 }
 
 func (b *portableBackend) Process(deliver backend.Deliver) {
-	b.deliverEnded(deliver)
+	b.events.DeliverDeferred(deliver)
 	var intake buffer.Intake
 	for n := min(b.ready.Len(), maxBatch); n > 0 && !intake.Full(); n-- {
 		index := b.ready.Pop()
 		k := b.slots.At(index)
-		if k.queued = false; k.can(output) {
-			b.finish(deliver, backend.Writable, index, 0)
+		k.queued = false
+		if k.can(output) {
+			b.events.End(deliver, &k.active, backend.Writable, index, 0)
 		}
 		switch {
 		case !k.can(input):
-		case k.active&bit(backend.Receive) != 0:
+		case k.active.Has(backend.Receive):
 			intake.Add(b.receive(deliver, index))
 		default:
-			k.socket.reads++ // the owner is about to
-			b.finish(deliver, backend.Readable, index, 0)
+			k.socket.reads++ // its owner is about to read it
+			b.events.End(deliver, &k.active, backend.Readable, index, 0)
 		}
 		b.enqueue(index)
 	}
-}
-
-func (b *portableBackend) deliverEnded(deliver backend.Deliver) {
-	for n := b.ended.Len(); n > 0; n-- {
-		b.event = b.ended.Pop()
-		deliver(&b.event)
-	}
-}
-
-func (b *portableBackend) finish(deliver backend.Deliver, op backend.Op, index uint32, errno syscall.Errno) {
-	b.slots.At(index).active &^= bit(op)
-	b.event = backend.Event{Slot: index, Op: op, Err: errno}
-	deliver(&b.event)
 }
 
 // receive reads once, so that a flooding socket waits its turn like the others.
@@ -228,7 +203,7 @@ func (b *portableBackend) receive(deliver backend.Deliver, index uint32) int {
 	k.socket.reads++
 	n, errno := k.socket.stream.ReadNow(b.room[:])
 	if n == 0 && errno != syscall.EAGAIN {
-		b.finish(deliver, backend.Receive, index, errno)
+		b.events.End(deliver, &k.active, backend.Receive, index, errno)
 		return 0
 	}
 	if n < len(b.room) {
@@ -236,20 +211,20 @@ func (b *portableBackend) receive(deliver backend.Deliver, index uint32) int {
 		k.socket.watch(input)
 	}
 	if n > 0 {
-		b.event = backend.Event{Slot: index, Op: backend.Receive, More: true, Data: b.room[:n:n]}
-		deliver(&b.event)
+		b.events.Received(deliver, index, b.room[:n:n])
 	}
 	return n
 }
 
-func (b *portableBackend) Send(s backend.Socket, parts [][]byte) { b.sends.Push(send{s, parts}) }
+func (b *portableBackend) Send(s backend.Socket, parts [][]byte) {
+	b.sends.Push(ops.Send{Socket: s, Parts: parts})
+}
 
 func (b *portableBackend) Flush(deliver backend.Deliver) error {
 	for n := b.sends.Len(); n > 0; n-- {
 		s := b.sends.Pop()
-		sent, errno := b.network.send(s.socket.FD, s.parts)
-		b.event = backend.Event{Slot: s.socket.Slot, Op: backend.Send, N: sent, Err: errno}
-		deliver(&b.event)
+		sent, errno := b.network.send(s.Socket.FD, s.Parts)
+		b.events.Sent(deliver, s.Socket.Slot, sent, errno)
 	}
 	return nil
 }
@@ -258,14 +233,12 @@ func (b *portableBackend) Wake() { b.mailbox.wake() }
 
 func (b *portableBackend) Close(deliver backend.Deliver) error {
 	for index := range b.slots.Len() {
-		for _, op := range []backend.Op{backend.Receive, backend.Readable, backend.Writable} {
-			b.end(op, index, syscall.ECANCELED)
-		}
+		b.events.CancelAll(&b.slots.At(index).active, index)
 	}
-	b.deliverEnded(deliver)
+	b.events.DeliverDeferred(deliver)
 	if b.room != nil {
 		readBuffers.Put(b.room)
 	}
-	awaitLingering(b.lingering)
+	awaitSpools(b.spooling)
 	return nil
 }

@@ -231,3 +231,45 @@ func TestWhatASystemLacksIsUnsupported(t *testing.T) {
 		}
 	}
 }
+
+// endsWrites fails a write with io.EOF, as a channel of an SSH connection does.
+type endsWrites struct{ net.Conn }
+
+func (endsWrites) Write([]byte) (int, error) { return 0, io.EOF }
+
+func TestAWriteThatEndsInEOFFails(t *testing.T) {
+	b, err := portable.Over(plain{})()
+	require.NoError(t, err)
+	near, _ := net.Pipe()
+	stream, err := b.Network().Adopt(endsWrites{near}, backend.Options{})
+	require.NoError(t, err)
+	socket := backend.Socket{FD: stream.FD}
+
+	_, errno := b.Network().SendNow(stream.FD, nil, []byte("lost"))
+	require.Zero(t, errno)
+	b.Start(backend.Writable, socket)
+	_, err = b.Wait(backend.Forever)
+	require.NoError(t, err)
+	b.Process(func(*backend.Event) {})
+	_, errno = b.Network().SendNow(stream.FD, nil, []byte("more"))
+	assert.Equal(t, syscall.EIO, errno)
+
+	b.Release(socket)
+	assert.NoError(t, b.Close(nil))
+}
+
+// streamsOnly dials something that cannot move datagrams.
+type streamsOnly struct{ plain }
+
+func (streamsOnly) Dial(context.Context, string, string, *net.Resolver, backend.Options) (net.Conn, error) {
+	near, _ := net.Pipe()
+	return near, nil
+}
+
+func TestDialPacketRefusesAStream(t *testing.T) {
+	b, err := portable.Over(streamsOnly{})()
+	require.NoError(t, err)
+	_, err = b.Network().DialPacket(t.Context(), "udp", "127.0.0.1:9", backend.Options{})
+	assert.ErrorContains(t, err, "not a net.PacketConn")
+	assert.NoError(t, b.Close(nil))
+}

@@ -14,7 +14,7 @@ const pumpSize = 16 << 10
 // A pumpedStream is the stream of any net.Conn. It learns of input by reading it.
 type pumpedStream struct {
 	*spool
-	room []byte // Await's, while nothing is unread
+	room []byte // Await reads into it, and only while nothing is unread
 
 	readMu sync.Mutex
 	unread []byte
@@ -55,7 +55,7 @@ func (s *pumpedStream) ReadNow(p []byte) (int, syscall.Errno) {
 		s.unread = s.unread[n:]
 		return n, 0
 	case s.end != nil:
-		return 0, errnoOf(s.end)
+		return 0, readErrno(s.end)
 	}
 	return 0, syscall.EAGAIN
 }
@@ -63,7 +63,7 @@ func (s *pumpedStream) ReadNow(p []byte) (int, syscall.Errno) {
 // pumpedPackets is the same for a net.PacketConn, whose writes must not wait.
 type pumpedPackets struct {
 	conn net.PacketConn
-	room []byte // Await's, while nothing is held
+	room []byte // Await reads into it, and only while nothing is held
 	held atomic.Pointer[heldDatagram]
 }
 

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/ops"
 )
 
 type direction uint8
@@ -55,7 +56,7 @@ type socket struct {
 
 	// These are the loop's.
 	slot  uint32
-	reads uint32
+	reads uint32 // so far, by which a notice is known to be out of date
 }
 
 // A watcher waits for one direction of a socket, on a goroutine that ends with the wait.
@@ -99,18 +100,16 @@ func (s *socket) watch(d direction) {
 // A slot is what one backend knows of a socket.
 type slot struct {
 	socket *socket
-	active uint8   // a bit for each operation under way
+	active ops.Set // operations under way
 	ready  [2]bool // by direction
-	queued bool
+	queued bool    // in the ready queue
 }
-
-func bit(op backend.Op) uint8 { return 1 << op }
 
 func (k *slot) wants(d direction) bool {
 	if d == output {
-		return k.active&bit(backend.Writable) != 0
+		return k.active.Has(backend.Writable)
 	}
-	return k.active&^bit(backend.Writable) != 0
+	return k.active&ops.Input != 0
 }
 
 func (k *slot) can(d direction) bool { return k.ready[d] && k.wants(d) }

@@ -74,16 +74,17 @@ func (s *spool) write(data []byte) {
 	s.held, s.written = 0, nil
 }
 
-func (s *spool) lingering() <-chan struct{} {
+// writing returns nil, or a channel that is closed when the write under way has ended.
+func (s *spool) writing() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.written
 }
 
-func (s *spool) isEmpty() bool { return s.lingering() == nil }
+func (s *spool) isEmpty() bool { return s.writing() == nil }
 
 func (s *spool) awaitEmpty() {
-	if written := s.lingering(); written != nil {
+	if written := s.writing(); written != nil {
 		<-written
 	}
 }
@@ -123,7 +124,8 @@ func (s *spool) Close() error {
 	return errors.Join(s.conn.SetReadDeadline(time.Unix(1, 0)), s.conn.SetWriteDeadline(time.Now().Add(orphanPatience)))
 }
 
-func awaitLingering(sockets []<-chan struct{}) {
+// awaitSpools waits for closed sockets to write what they hold, up to closePatience.
+func awaitSpools(sockets []<-chan struct{}) {
 	if len(sockets) == 0 {
 		return
 	}

@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 const hasDescriptors, canCopySockets = true, true
@@ -60,7 +62,7 @@ func copyFile(original syscall.Conn) (*os.File, error) {
 }
 
 func copyDescriptor(raw syscall.RawConn) (copied *os.File, err error) {
-	err = control(raw, func(fd uintptr) error {
+	err = sys.Control(raw, func(fd uintptr) error {
 		syscall.ForkLock.RLock() // not every system can copy and mark in one call
 		defer syscall.ForkLock.RUnlock()
 		another, err := unix.Dup(int(fd))

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // A socket belongs to one completion port for good, so package net cannot use a copy.
@@ -35,6 +37,9 @@ var (
 	wsaPoll    = windows.NewLazySystemDLL("ws2_32.dll").NewProc("WSAPoll")
 	reopenFile = windows.NewLazySystemDLL("kernel32.dll").NewProc("ReOpenFile")
 )
+
+// The pointers that this file passes through package unsafe are to local variables, for
+// calls that are not overlapped, so Windows is done with them when the call returns.
 
 // A rawPoller is the pollable of a socket. Every call goes through package net, since the
 // owner of an adopted socket can still close it.
@@ -85,7 +90,7 @@ func newStream(conn net.Conn) (stream, error) {
 	if !ok {
 		return newPumpedStream(conn), nil
 	}
-	return &rawStream{spool: &spool{conn: conn, size: spoolSize}, poller: rawPoller{raw}}, control(raw, func(fd uintptr) error {
+	return &rawStream{spool: &spool{conn: conn, size: spoolSize}, poller: rawPoller{raw}}, sys.Control(raw, func(fd uintptr) error {
 		on, size := uint32(1), uint32(0)
 		return os.NewSyscallError("ioctl", windows.WSAIoctl(windows.Handle(fd), nonBlocking, (*byte)(unsafe.Pointer(&on)), 4, nil, 0, &size, nil, 0))
 	})
@@ -101,7 +106,7 @@ func (s *rawStream) Ready(write bool) bool {
 // hasBytes also sees those that a poll hides while a watcher's read is completing.
 func (s *rawStream) hasBytes() bool {
 	var waiting, size uint32
-	err := control(s.poller.raw, func(fd uintptr) error {
+	err := sys.Control(s.poller.raw, func(fd uintptr) error {
 		return windows.WSAIoctl(windows.Handle(fd), unreadBytes, nil, 0, (*byte)(unsafe.Pointer(&waiting)), 4, &size, nil, 0)
 	})
 	return err == nil && waiting > 0
@@ -117,7 +122,7 @@ func (s *rawStream) Await(write bool) {
 
 func (s *rawStream) ReadNow(p []byte) (int, syscall.Errno) {
 	var n, flags uint32
-	err := control(s.poller.raw, func(fd uintptr) error {
+	err := sys.Control(s.poller.raw, func(fd uintptr) error {
 		return windows.WSARecv(windows.Handle(fd), &windows.WSABuf{Len: uint32(len(p)), Buf: &p[0]}, 1, &n, &flags, nil, nil)
 	})
 	if err != nil {
@@ -140,7 +145,7 @@ func (s *rawStream) WriteNow(parts [][]byte) (int, syscall.Errno) {
 		return 0, 0
 	}
 	var n uint32
-	errno := errnoOf(control(s.poller.raw, func(fd uintptr) error {
+	errno := errnoOf(sys.Control(s.poller.raw, func(fd uintptr) error {
 		return windows.WSASend(windows.Handle(fd), &s.buffers[0], uint32(len(s.buffers)), &n, 0, nil, nil)
 	}))
 	clear(s.buffers)
@@ -160,7 +165,7 @@ func copyFile(original syscall.Conn) (copied *os.File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = control(raw, func(fd uintptr) error {
+	err = sys.Control(raw, func(fd uintptr) error {
 		const sharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
 		handle, _, err := reopenFile.Call(fd, windows.GENERIC_READ, sharing, 0)
 		if windows.Handle(handle) == windows.InvalidHandle {

@@ -5,7 +5,6 @@ package portable
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"sync"
 	"syscall"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
 // A watched is a copy of any descriptor. Its flags are the original's, and are left alone.
@@ -58,7 +58,7 @@ func (w *watched) open() error {
 	null, _ := os.Stat(os.DevNull)
 	// Package os calls an eventfd regular, since its mode has no type at all.
 	if kind := info.Sys().(*syscall.Stat_t).Mode & unix.S_IFMT; kind == unix.S_IFREG || kind == unix.S_IFDIR || os.SameFile(info, null) || refused {
-		return fmt.Errorf("like a regular file it cannot be polled: %w", errors.ErrUnsupported)
+		return sys.ErrNotPollable
 	}
 	if !isPolled(w.file) {
 		w.closing, w.closer, err = os.Pipe()
@@ -88,26 +88,14 @@ func (w *watched) Await(write bool) {
 
 func (w *watched) FD() int32 { return w.key }
 
-// Read looks first, in case the descriptor is blocking.
 func (w *watched) Read(p []byte) (int, error) {
-	if !w.Ready(false) {
+	if !w.Ready(false) { // the descriptor may be blocking
 		return 0, unix.EAGAIN
 	}
-	n, err := unix.Read(w.fd, p)
-	if n == 0 && len(p) > 0 {
-		return 0, io.EOF
-	}
-	return max(n, 0), os.NewSyscallError("read", err)
+	return sys.ReadDescriptor(w.fd, p)
 }
 
-// Write refuses a blocking descriptor, since a look does not tell how much would fit.
-func (w *watched) Write(p []byte) (int, error) {
-	if flags, err := unix.FcntlInt(uintptr(w.fd), unix.F_GETFL, 0); err == nil && flags&unix.O_NONBLOCK == 0 {
-		return 0, errors.New("a write could block the loop: set O_NONBLOCK on the descriptor")
-	}
-	n, err := unix.Write(w.fd, p)
-	return max(n, 0), os.NewSyscallError("write", err)
-}
+func (w *watched) Write(p []byte) (int, error) { return sys.WriteDescriptor(w.fd, p) }
 
 func (w *watched) Close() (err error) {
 	w.network.remove(w.key)

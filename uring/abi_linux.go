@@ -1,6 +1,8 @@
 package uring
 
-// This file mirrors the parts of <linux/io_uring.h> that the backend uses.
+// This file mirrors the parts of <linux/io_uring.h> that the backend uses. Its structs
+// go to the kernel through package unsafe, which is sound while their layouts are the
+// kernel's. A test under the giouring tag compares them with that library's.
 
 // sqe is struct io_uring_sqe.
 type sqe struct {

@@ -54,8 +54,10 @@ func (r *bufferRing) recycle(id uint16) {
 	r.tail++
 }
 
+// publish lets the kernel use the buffers that have been recycled.
 func (r *bufferRing) publish() {
-	// Go has no 16-bit atomics, so the tail is stored with the field before it.
+	// Go has no 16-bit atomics, so the tail is stored with the field before it. The two
+	// make an aligned word, which the kernel only reads.
 	word := (*atomic.Uint32)(unsafe.Pointer(&r.entries[0].id))
 	var value uint32
 	*(*[2]uint16)(unsafe.Pointer(&value)) = [2]uint16{r.entries[0].id, r.tail}
@@ -73,7 +75,8 @@ func (r *bufferRing) withdraw() {
 
 func (r *bufferRing) close() error { return sys.Unmap(r.mapping) }
 
-// view reads mapped memory, which the kernel has aligned, as n values of T.
+// view reads mapped memory as n values of T, which holds no Go pointers. The kernel has
+// aligned the memory, and the result is not used once it is unmapped.
 func view[T any](memory []byte, n int) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), n)
 }

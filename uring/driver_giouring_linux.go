@@ -11,9 +11,6 @@ import (
 	"github.com/pawelgaczynski/giouring"
 )
 
-// Multishot operations complete many times for one submission.
-const completionsPerEntry = 8
-
 // A driver touches the ring's queues through giouring. The backend still fills
 // the entries, since giouring's Prepare methods leave a reused entry's flags set.
 // The casts rest on layouts that a test compares.

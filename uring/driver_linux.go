@@ -15,8 +15,6 @@ import (
 const (
 	setupCQSize = 1 << 3
 	offsetSQEs  = 0x10000000
-	// Multishot operations complete many times for one submission.
-	completionsPerEntry = 8
 )
 
 // A driver is the thin layer that touches the ring's queues. The giouring build

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/backend/kernel"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
@@ -17,11 +18,11 @@ type tag uint64
 
 // Operations of the backend's own.
 const (
-	tagWake = backend.Send + 1 + iota
-	tagCancel
-	tagHeavy  // the poll that stands in for a heavy stream's receive
-	tagProbe  // the receive that asks whether the kernel takes a limit
-	tagHangUp // the poll beside a Unix socket's receive
+	tagWake   = backend.Send + 1 + iota // the poll on the eventfd that Wake writes to
+	tagCancel                           // the request that ends another
+	tagHeavy                            // the poll that stands in for a heavy stream's receive
+	tagProbe                            // the receive that asks whether the kernel takes a limit
+	tagHangUp                           // the poll beside a Unix socket's receive
 )
 
 func newTag(op backend.Op, slot uint32) uint64 { return uint64(slot) | uint64(op)<<32 }
@@ -29,22 +30,33 @@ func newTag(op backend.Op, slot uint32) uint64 { return uint64(slot) | uint64(op
 func (t tag) slot() uint32   { return uint32(t) }
 func (t tag) op() backend.Op { return backend.Op(t >> 32) }
 
-// An opSet has one bit for each backend.Op.
-type opSet uint8
-
-func bit(op backend.Op) opSet { return 1 << op }
-
+// A socket is 12 bytes, which every idle connection pays for.
 type socket struct {
 	fd          int32
-	undelivered uint16 // completions of its receive that wait for Process
-	active      opSet  // operations under way
-	cancelled   opSet  // those that the caller asked to end
-	met         opSet  // multishot polls that have seen their event, and are being ended
-	heavy       uint8  // small reads left until the stream counts as light again
-	staysHeavy  bool
-	multishot   bool // the kernel has a receive for it
-	watching    bool // for a hang-up
-	tcp         bool
+	undelivered uint16  // completions of its receive that wait for Process
+	active      ops.Set // operations under way
+	cancelled   ops.Set // those that the caller asked to end
+	met         ops.Set // multishot polls that have seen their event, and are being ended
+	heavy       uint8   // small reads left until the stream is light again: see heavyReads
+	flags       socketFlags
+}
+
+type socketFlags uint8
+
+const (
+	isTCP         socketFlags = 1 << iota
+	staysHeavy                // however small its reads are
+	hasMultishot              // the kernel has a multishot receive for it
+	hasHangUpPoll             // the kernel has the poll of watchHangUp
+)
+
+func (k *socket) has(flag socketFlags) bool { return k.flags&flag != 0 }
+
+func (k *socket) set(flag socketFlags, on bool) {
+	k.flags &^= flag
+	if on {
+		k.flags |= flag
+	}
 }
 
 func (*ringBackend) Network() backend.Network { return kernel.Network{} }
@@ -55,21 +67,23 @@ func (b *ringBackend) HasInput(s backend.Socket) bool {
 
 func (b *ringBackend) Start(op backend.Op, s backend.Socket) {
 	k := b.sockets.At(s.Slot)
-	k.fd, k.tcp = s.FD, !s.Unix && !s.Lent
-	k.active |= bit(op)
+	k.fd = s.FD
+	k.set(isTCP, !s.Unix && !s.Lent)
+	k.active |= ops.Of(op)
 	b.underWay++
 	if op != backend.Receive {
 		b.poll(s.FD, awaited(op), newTag(op, s.Slot))
 		return
 	}
-	if b.armReceive(s.Slot); s.Unix {
+	b.armReceive(s.Slot)
+	if s.Unix {
 		b.watchHangUp(s.Slot)
 	}
 }
 
 func (b *ringBackend) Cancel(op backend.Op, s backend.Socket) {
-	if k := b.sockets.At(s.Slot); (k.active&^k.cancelled)&bit(op) != 0 {
-		k.cancelled |= bit(op)
+	if k := b.sockets.At(s.Slot); (k.active &^ k.cancelled).Has(op) {
+		k.cancelled |= ops.Of(op)
 		b.interrupt(op, s.Slot)
 		if op == backend.Receive && k.heavy > 0 {
 			b.interrupt(tagHeavy, s.Slot)
@@ -92,27 +106,26 @@ func (b *ringBackend) Release(s backend.Socket) {
 
 // resumeReceive carries on with a receive whose request the kernel has ended.
 func (b *ringBackend) resumeReceive(deliver backend.Deliver, slot uint32) {
-	if b.sockets.At(slot).cancelled&bit(backend.Receive) != 0 {
+	if b.sockets.At(slot).cancelled.Has(backend.Receive) {
 		b.finish(deliver, backend.Receive, slot, unix.ECANCELED)
 	} else {
 		b.armReceive(slot)
 	}
 }
 
+// finish delivers an operation's last event.
 func (b *ringBackend) finish(deliver backend.Deliver, op backend.Op, slot uint32, errno syscall.Errno) {
 	k := b.sockets.At(slot)
-	if op == backend.Receive && k.watching {
+	if op == backend.Receive && k.has(hasHangUpPoll) {
 		// The poll keeps the socket open, so it must be gone before a Release.
-		k.watching = false
+		k.set(hasHangUpPoll, false)
 		b.interrupt(tagHangUp, slot)
 		b.enter(nil)
 	}
-	k.active &^= bit(op)
-	k.cancelled &^= bit(op)
-	k.met &^= bit(op)
+	k.cancelled &^= ops.Of(op)
+	k.met &^= ops.Of(op)
 	b.underWay--
-	b.event = backend.Event{Slot: slot, Op: op, Err: errno}
-	deliver(&b.event)
+	b.events.End(deliver, &k.active, op, slot, errno)
 }
 
 func (c cqe) errno() syscall.Errno { return syscall.Errno(-min(c.res, 0)) }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/fairloop/fairloop/backend"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
@@ -40,28 +41,29 @@ func (b *ringBackend) polled(deliver backend.Deliver, c cqe) {
 	op, slot := tag(c.userData).op(), tag(c.userData).slot()
 	k := b.sockets.At(slot)
 	b.discardReports(c)
-	wasMet := k.met&bit(op) != 0
+	wasMet := k.met.Has(op)
 	isMet := c.res > 0 && uint32(c.res)&(awaited(op)|failureEvents) != 0
 	switch {
 	case c.flags&cqeMore != 0:
 		if isMet && !wasMet {
-			k.met |= bit(op)
+			k.met |= ops.Of(op)
 			b.interrupt(op, slot)
 		}
 	case isMet || wasMet:
 		b.finish(deliver, op, slot, 0)
 	case c.res < 0:
 		b.finish(deliver, op, slot, c.errno())
-	case k.cancelled&bit(op) != 0:
+	case k.cancelled.Has(op):
 		b.finish(deliver, op, slot, unix.ECANCELED)
 	default:
 		b.submit(sqe{opcode: opPollAdd, fd: k.fd, len: pollMultishot, opFlags: pollEvents(awaited(op)), userData: c.userData})
 	}
 }
 
-// discardReports clears an error that is not a stream's failure, which comes with POLLHUP.
+// discardReports empties a TCP socket's error queue if that raised POLLERR. A failed
+// stream has POLLHUP too, and its error is left for the read.
 func (b *ringBackend) discardReports(c cqe) {
-	if k := b.sockets.At(tag(c.userData).slot()); k.tcp && c.res > 0 && c.res&failureEvents == unix.POLLERR {
+	if k := b.sockets.At(tag(c.userData).slot()); k.has(isTCP) && c.res > 0 && c.res&failureEvents == unix.POLLERR {
 		sys.DiscardReports(k.fd)
 	}
 }

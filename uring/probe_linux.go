@@ -27,14 +27,14 @@ var featureBits = []struct {
 }
 
 // Probe sets up a real ring and reports the features that the backend uses. Its
-// error is the one that [New] would return.
+// error is the one that [New] would return. It is goroutine-safe.
 func Probe() ([]Feature, error) {
 	opened, err := New()
 	if err != nil {
 		return nil, err
 	}
 	b := opened.(*ringBackend)
-	features := []Feature{{"DEFER_TASKRUN", true, true}, {"PBUF_RING", true, true}} // or New had failed
+	features := []Feature{{"DEFER_TASKRUN", true, true}, {"PBUF_RING", true, true}} // New fails without these
 	for _, f := range featureBits {
 		features = append(features, Feature{f.name, f.required, b.ring.features&f.bit != 0})
 	}

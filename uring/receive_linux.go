@@ -17,15 +17,17 @@ const heavyReads = 8
 
 func (b *ringBackend) armReceive(slot uint32) {
 	k := b.sockets.At(slot)
-	// Only a poll tells of reports, which would otherwise pile up and close the window.
-	if k.heavy == 0 && k.tcp && sys.MakesReports(k.fd) {
-		k.heavy, k.staysHeavy = heavyReads, true
+	// Only a poll tells of entries on the error queue, which would otherwise pile up and
+	// close the receive window.
+	if k.heavy == 0 && k.has(isTCP) && sys.MakesReports(k.fd) {
+		k.heavy = heavyReads
+		k.set(staysHeavy, true)
 	}
 	if k.heavy > 0 {
 		b.poll(k.fd, unix.POLLIN, newTag(tagHeavy, slot))
 		return
 	}
-	k.multishot = true
+	k.set(hasMultishot, true)
 	b.submit(sqe{opcode: opRecv, fd: k.fd, flags: sqeBufferSelect, ioprio: recvMultishot, optlen: b.receiveLimit, userData: newTag(backend.Receive, slot)})
 }
 
@@ -44,12 +46,12 @@ func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
 	slot, id, more := tag(c.userData).slot(), uint16(c.flags>>cqeBufferShift), c.flags&cqeMore != 0
 	k := b.sockets.At(slot)
 	k.undelivered--
-	k.multishot = more
+	k.set(hasMultishot, more)
 	if c.res == bufferSize {
 		b.makeHeavy(slot)
 	}
 	if c.res > 0 {
-		b.deliverData(deliver, slot, b.buffers.bytes(id, int(c.res)))
+		b.events.Received(deliver, slot, b.buffers.bytes(id, int(c.res)))
 	}
 	if c.flags&cqeBuffer != 0 {
 		b.buffers.recycle(id)
@@ -61,11 +63,6 @@ func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
 	default:
 		b.finish(deliver, backend.Receive, slot, errno)
 	}
-}
-
-func (b *ringBackend) deliverData(deliver backend.Deliver, slot uint32, data []byte) {
-	b.event = backend.Event{Slot: slot, Op: backend.Receive, More: true, Data: data}
-	deliver(&b.event)
 }
 
 func (b *ringBackend) makeHeavy(slot uint32) {
@@ -82,7 +79,7 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 	for left := b.readable.Len(); left > 0 && !intake.Full(); left-- {
 		slot := b.readable.Pop()
 		k := b.sockets.At(slot)
-		if k.cancelled&bit(backend.Receive) != 0 {
+		if k.cancelled.Has(backend.Receive) {
 			b.finish(deliver, backend.Receive, slot, unix.ECANCELED)
 			continue
 		}
@@ -93,11 +90,11 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 		}
 		if n >= bufferSize {
 			k.heavy = heavyReads
-		} else if !k.staysHeavy {
+		} else if !k.has(staysHeavy) {
 			k.heavy--
 		}
 		if intake.Add(n); n > 0 {
-			b.deliverData(deliver, slot, b.large[:n:n])
+			b.events.Received(deliver, slot, b.large[:n:n])
 		}
 		if n == len(b.large) {
 			b.readable.Push(slot)
@@ -111,15 +108,15 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 // miss an EOF that follows data closely.
 func (b *ringBackend) watchHangUp(slot uint32) {
 	k := b.sockets.At(slot)
-	k.watching = true
+	k.set(hasHangUpPoll, true)
 	b.poll(k.fd, unix.POLLRDHUP, newTag(tagHangUp, slot))
 }
 
 // hungUp has the rest of a stream read as a heavy one, which cannot miss its end.
 // That is right for any stream, so it does no harm if the slot has a new socket.
 func (b *ringBackend) hungUp(c cqe) {
-	if slot := tag(c.userData).slot(); c.errno() != unix.ECANCELED && b.sockets.At(slot).watching {
-		b.sockets.At(slot).staysHeavy = true
+	if slot := tag(c.userData).slot(); c.errno() != unix.ECANCELED && b.sockets.At(slot).has(hasHangUpPoll) {
+		b.sockets.At(slot).set(staysHeavy, true)
 		b.makeHeavy(slot)
 	}
 }

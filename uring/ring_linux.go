@@ -11,6 +11,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/buffer"
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/sys"
 	"github.com/fairloop/fairloop/internal/table"
 )
@@ -20,6 +21,8 @@ const (
 	// until it has this many events, or has tried maxEnters times.
 	batchEvents = 128
 	maxEnters   = 8
+	// Multishot operations complete many times for one submission.
+	completionsPerEntry = 8
 )
 
 // ringBackend never calls back while it reaps: completions first move to queues
@@ -27,7 +30,7 @@ const (
 type ringBackend struct {
 	ring    *driver
 	buffers *bufferRing
-	large   []byte // for heavy streams
+	large   []byte // the one buffer that heavy streams are read into
 	wakeFD  int32
 
 	receiveLimit uint32 // multishotLimit, or zero where the kernel has none
@@ -46,8 +49,8 @@ type ringBackend struct {
 	woken     bool
 	wakeArmed bool
 
-	event   backend.Event
-	wait    waitArg
+	events  ops.Events
+	wait    waitArg // here and not on the stack, since it holds the address of timeout
 	timeout timespec
 }
 
@@ -247,8 +250,8 @@ func (b *ringBackend) abandon(deliver backend.Deliver) {
 	for slot := uint32(0); b.underWay > 0; slot++ {
 		for op := range backend.Send {
 			switch k := b.sockets.At(slot); {
-			case k.active&bit(op) == 0:
-			case op == backend.Receive && k.multishot && b.mayHoldMore:
+			case !k.active.Has(op):
+			case op == backend.Receive && k.has(hasMultishot) && b.mayHoldMore:
 				b.finish(deliver, op, slot, unix.EIO)
 			default:
 				b.finish(deliver, op, slot, unix.ECANCELED)

@@ -5,25 +5,24 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/ops"
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
-type send struct {
-	socket backend.Socket
-	parts  [][]byte
-}
+// maxSend keeps a length, and the count that comes back, within 32 signed bits.
+const maxSend = 1 << 30
 
 // A sendBatch holds the sends of one Flush, and with them the memory that their
 // entries point to. MSG_DONTWAIT makes each complete within the enter that
 // submits it.
 type sendBatch struct {
-	queued  []send
+	queued  []ops.Send
 	vectors []*sys.Vector
 	results fifo.Queue[cqe]
 }
 
 func (b *ringBackend) Send(s backend.Socket, parts [][]byte) {
-	b.sends.queued = append(b.sends.queued, send{s, parts})
+	b.sends.queued = append(b.sends.queued, ops.Send{Socket: s, Parts: parts})
 }
 
 func (b *ringBackend) Flush(deliver backend.Deliver) error {
@@ -31,14 +30,14 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 	vectors, submitted := 0, 0
 	for ; submitted < len(batch.queued) && b.failure == nil; submitted++ {
 		s := &batch.queued[submitted]
-		entry := sqe{fd: s.socket.FD, opFlags: sys.SendFlags, userData: newTag(backend.Send, s.socket.Slot)}
-		if p := s.parts[0]; len(s.parts) == 1 {
-			entry.opcode, entry.addr, entry.len = opSend, address(&p[0]), uint32(min(len(p), 1<<30))
+		entry := sqe{fd: s.Socket.FD, opFlags: sys.SendFlags, userData: newTag(backend.Send, s.Socket.Slot)}
+		if p := s.Parts[0]; len(s.Parts) == 1 {
+			entry.opcode, entry.addr, entry.len = opSend, address(&p[0]), uint32(min(len(p), maxSend))
 		} else {
 			if vectors == len(batch.vectors) {
 				batch.vectors = append(batch.vectors, new(sys.Vector))
 			}
-			entry.opcode, entry.addr = opSendmsg, address(batch.vectors[vectors].Set(s.parts))
+			entry.opcode, entry.addr = opSendmsg, address(batch.vectors[vectors].Set(s.Parts))
 			vectors++
 		}
 		b.submit(entry)
@@ -59,8 +58,7 @@ func (b *ringBackend) Flush(deliver backend.Deliver) error {
 	batch.queued = batch.queued[:0]
 	for batch.results.Len() > 0 {
 		c := batch.results.Pop()
-		b.event = backend.Event{Slot: tag(c.userData).slot(), Op: backend.Send, N: int(max(c.res, 0)), Err: c.errno()}
-		deliver(&b.event)
+		b.events.Sent(deliver, tag(c.userData).slot(), int(max(c.res, 0)), c.errno())
 	}
 	return b.failure
 }
@@ -76,13 +74,13 @@ func (b *ringBackend) sendWithoutRing(submitted int) {
 	}
 	var vector sys.Vector
 	for i, s := range batch.queued {
-		if completed[s.socket.Slot] {
+		if completed[s.Socket.Slot] {
 			continue
 		}
 		n, errno := 0, unix.EIO
 		if i >= submitted || !b.mayHoldMore {
-			n, errno = sys.Send(s.socket.FD, s.parts, &vector)
+			n, errno = sys.Send(s.Socket.FD, s.Parts, &vector)
 		}
-		batch.results.Push(cqe{userData: newTag(backend.Send, s.socket.Slot), res: int32(n) - int32(errno)})
+		batch.results.Push(cqe{userData: newTag(backend.Send, s.Socket.Slot), res: int32(n) - int32(errno)})
 	}
 }

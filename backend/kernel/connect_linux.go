@@ -11,9 +11,7 @@ import (
 	"github.com/fairloop/fairloop/internal/sys"
 )
 
-var _ backend.Connector = Network{}
-
-// Connect implements [backend.Connector].
+// Connect implements [backend.Connector]. It is goroutine-safe.
 func (Network) Connect(to netip.AddrPort, options backend.Options) (int32, error) {
 	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())})
 	if to.Addr().Is4() {
@@ -33,7 +31,7 @@ func (Network) Connect(to netip.AddrPort, options backend.Options) (int32, error
 	return -1, err
 }
 
-// Connected implements [backend.Connector].
+// Connected implements [backend.Connector]. It is goroutine-safe.
 func (Network) Connected(fd int32, to netip.AddrPort) (backend.Stream, error) {
 	stream := backend.Stream{FD: fd, Local: backend.Address{IP: sys.LocalAddress(fd)}, Peer: backend.Address{IP: to}}
 	errno, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR)

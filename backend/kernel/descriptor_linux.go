@@ -2,8 +2,6 @@ package kernel
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"syscall"
 
@@ -17,16 +15,16 @@ import (
 // the original's, and are left alone.
 type descriptor int32
 
-// Watch implements [backend.Network].
+// Watch implements [backend.Network]. It is goroutine-safe.
 func (Network) Watch(source syscall.RawConn) (backend.Descriptor, error) {
-	var fd int
-	var err error
-	controlErr := source.Control(func(original uintptr) {
+	var fd int32
+	err := sys.Control(source, func(original uintptr) (err error) {
 		if err = checkPollable(int(original)); err == nil {
-			fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
+			fd, err = sys.Duplicate(original)
 		}
+		return err
 	})
-	if err := errors.Join(controlErr, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return descriptor(fd), nil
@@ -41,32 +39,20 @@ func checkPollable(fd int) error {
 	defer sys.Close(int32(set))
 	err = unix.EpollCtl(set, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{})
 	if errors.Is(err, unix.EPERM) {
-		return fmt.Errorf("like a regular file it cannot be polled: %w", errors.ErrUnsupported)
+		return sys.ErrNotPollable
 	}
 	return os.NewSyscallError("epoll_ctl", err)
 }
 
 func (d descriptor) FD() int32 { return int32(d) }
 
-// Read looks first, in case the descriptor is blocking.
 func (d descriptor) Read(p []byte) (int, error) {
-	if sys.Poll(int32(d), unix.POLLIN) == 0 {
+	if sys.Poll(int32(d), unix.POLLIN) == 0 { // the descriptor may be blocking
 		return 0, unix.EAGAIN
 	}
-	n, err := unix.Read(int(d), p)
-	if n == 0 && len(p) > 0 {
-		return 0, io.EOF
-	}
-	return max(n, 0), os.NewSyscallError("read", err)
+	return sys.ReadDescriptor(int(d), p)
 }
 
-// Write refuses a blocking descriptor, since a look does not tell how much would fit.
-func (d descriptor) Write(p []byte) (int, error) {
-	if flags, err := unix.FcntlInt(uintptr(d), unix.F_GETFL, 0); err == nil && flags&unix.O_NONBLOCK == 0 {
-		return 0, errors.New("a write could block the loop: set O_NONBLOCK on the descriptor")
-	}
-	n, err := unix.Write(int(d), p)
-	return max(n, 0), os.NewSyscallError("write", err)
-}
+func (d descriptor) Write(p []byte) (int, error) { return sys.WriteDescriptor(int(d), p) }
 
 func (d descriptor) Close() error { return os.NewSyscallError("close", unix.Close(int(d))) }

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"errors"
 	"io"
 	"os"
 	"syscall"
@@ -13,23 +14,26 @@ import (
 
 type file int32
 
-// KeepFile implements [backend.Network].
+// KeepFile implements [backend.Network]. It is goroutine-safe.
 func (Network) KeepFile(original *os.File) (backend.File, error) {
-	fd, err := sys.Duplicate(original)
-	return file(fd), err
+	fd, err := sys.DuplicateOf(original)
+	if err != nil {
+		return nil, err
+	}
+	return file(fd), nil
 }
 
-// SendFile implements [backend.Network].
+// SendFile implements [backend.Network]. It is goroutine-safe.
 func (Network) SendFile(fd int32, f backend.File, offset int64, size int) (int, syscall.Errno) {
 	return sys.SendFile(fd, int32(f.(file)), offset, size)
 }
 
 func (f file) ReadAt(p []byte, offset int64) (total int, err error) {
 	for total < len(p) {
-		switch n, errno := sys.ReadAt(int32(f), p[total:], offset+int64(total)); {
-		case errno == unix.EINTR:
-		case errno != 0:
-			return total, os.NewSyscallError("pread", errno)
+		switch n, err := unix.Pread(int(f), p[total:], offset+int64(total)); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return total, os.NewSyscallError("pread", err)
 		case n == 0:
 			return total, io.EOF
 		default:
@@ -39,7 +43,7 @@ func (f file) ReadAt(p []byte, offset int64) (total int, err error) {
 	return total, nil
 }
 
-// Close leaves a file without a name to a goroutine. Its last close frees its blocks,
+// Close leaves a deleted file to a goroutine. Its last close frees its blocks,
 // which takes half a second for each GiB.
 func (f file) Close() error {
 	var info unix.Stat_t

@@ -21,12 +21,14 @@ type listener struct {
 	local   backend.Address
 	options backend.Options
 
-	// A TCP connection inherits the options that its listener had when it arrived.
-	// A Unix or Multipath one does not.
-	inherits, hasEarlyClients bool
+	// inherits says that a connection arrives with the options that its listener has then.
+	// A TCP one does, and a Unix or Multipath one does not.
+	inherits bool
+	// hasEarlyClients says that the queue may hold clients from before the options were set.
+	hasEarlyClients bool
 }
 
-// Listen implements [backend.Network].
+// Listen implements [backend.Network]. It is goroutine-safe.
 func (Network) Listen(network, address string, options backend.Options) (backend.Listener, error) {
 	config := net.ListenConfig{Control: control(options)}
 	config.SetMultipathTCP(false) // slower, and it lacks some options
@@ -41,7 +43,7 @@ func (Network) Listen(network, address string, options backend.Options) (backend
 	return l, nil
 }
 
-// Serve implements [backend.Network].
+// Serve implements [backend.Network]. It is goroutine-safe.
 func (Network) Serve(opened net.Listener, options backend.Options) (backend.Listener, error) {
 	sys.ExpectAnyOption()
 	l, err := newListener(opened, options)
@@ -101,7 +103,7 @@ func (l *listener) hasClient(uintptr) bool {
 
 func (l *listener) stream(fd int32, peer backend.Address) backend.Stream {
 	if !l.inherits || l.hasEarlyClients {
-		_ = configure(fd, !l.local.IsUnix(), l.options) // what fails here suits only a listener
+		_ = configure(fd, !l.local.IsUnix(), l.options) // only an option for listeners fails here
 	}
 	local := l.local
 	if local.IP.Addr().IsUnspecified() {

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -17,13 +16,17 @@ import (
 // poller. Its methods are those of [backend.Network], and are goroutine-safe.
 type Network struct{}
 
-var _ backend.Network = Network{}
+var _ interface {
+	backend.Network
+	backend.Connector
+	backend.Splicer
+} = Network{}
 
 // HasInput is [backend.Backend.HasInput] for input that is still in the socket. It is
 // goroutine-safe.
 func HasInput(fd int32) bool { return sys.Readable(fd) }
 
-// Dial implements [backend.Network].
+// Dial implements [backend.Network]. It is goroutine-safe.
 func (Network) Dial(ctx context.Context, network, address string, resolver *net.Resolver, options backend.Options) (backend.Stream, error) {
 	dialer := net.Dialer{Resolver: resolver, KeepAlive: -1, Control: control(options)}
 	conn, err := dialer.DialContext(ctx, network, address)
@@ -36,17 +39,18 @@ func (Network) Dial(ctx context.Context, network, address string, resolver *net.
 	return takeStream(conn)
 }
 
-// Adopt implements [backend.Network].
+// Adopt implements [backend.Network]. It is goroutine-safe.
 func (Network) Adopt(conn net.Conn, options backend.Options) (backend.Stream, error) {
 	sys.ExpectAnyOption()
 	stream, err := takeStream(conn)
 	if err != nil {
 		return stream, err
 	}
-	if err = configure(stream.FD, !stream.Local.IsUnix(), options); err != nil {
+	if err := configure(stream.FD, !stream.Local.IsUnix(), options); err != nil {
 		sys.Close(stream.FD)
+		return backend.Stream{}, err
 	}
-	return stream, err
+	return stream, nil
 }
 
 func takeStream(conn net.Conn) (backend.Stream, error) {
@@ -72,14 +76,13 @@ func takeOver(socket io.Closer) (int32, error) {
 	default:
 		return -1, fmt.Errorf("cannot adopt a %T: it is not a socket of package net", socket)
 	}
-	return sys.Duplicate(socket.(syscall.Conn))
+	return sys.DuplicateOf(socket.(syscall.Conn))
 }
 
 // control has package net apply the options before it binds or connects.
 func control(options backend.Options) func(network, address string, raw syscall.RawConn) error {
-	return func(network, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) { err = configure(int32(fd), strings.HasPrefix(network, "tcp"), options) })
-		return errors.Join(controlErr, err)
+	return func(network, _ string, raw syscall.RawConn) error {
+		return sys.Control(raw, func(fd uintptr) error { return configure(int32(fd), strings.HasPrefix(network, "tcp"), options) })
 	}
 }
 
@@ -90,25 +93,25 @@ func configure(fd int32, tcp bool, options backend.Options) error {
 	return Network{}.Control(fd, options.Control)
 }
 
-// SendNow implements [backend.Network].
+// SendNow implements [backend.Network]. It is goroutine-safe.
 func (Network) SendNow(fd int32, first, second []byte) (int, syscall.Errno) {
 	return sys.SendPair(fd, first, second)
 }
 
-// Unacknowledged implements [backend.Network].
+// Unacknowledged implements [backend.Network]. It is goroutine-safe.
 func (Network) Unacknowledged(fd int32) int { return sys.Unacknowledged(fd) }
 
-// CloseWrite implements [backend.Network].
+// CloseWrite implements [backend.Network]. It is goroutine-safe.
 func (Network) CloseWrite(fd int32) syscall.Errno { return sys.CloseWrite(fd) }
 
-// ResetOnClose implements [backend.Network].
+// ResetOnClose implements [backend.Network]. It is goroutine-safe.
 func (Network) ResetOnClose(fd int32) { sys.ResetOnClose(fd) }
 
-// Control implements [backend.Network].
+// Control implements [backend.Network]. It is goroutine-safe.
 func (Network) Control(fd int32, fn func(fd uintptr) error) error {
 	sys.ExpectAnyOption()
 	return fn(uintptr(fd))
 }
 
-// Close implements [backend.Network].
+// Close implements [backend.Network]. It is goroutine-safe.
 func (Network) Close(fd int32) { sys.Close(fd) }

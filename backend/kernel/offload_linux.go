@@ -32,11 +32,11 @@ func (o *offload) stop(fd int32) {
 	o.stopIfEmpty(fd)
 }
 
-func (o *offload) receive(fd int32, reader *sys.DatagramReader) ([]backend.Datagram, syscall.Errno) {
+func (o *offload) receive(fd int32, datagrams *sys.Datagrams) ([]backend.Datagram, syscall.Errno) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer o.stopIfEmpty(fd)
-	return reader.Receive()
+	return datagrams.Receive()
 }
 
 // stopIfEmpty leaves the option on while messages are queued, since without it the kernel

@@ -17,9 +17,8 @@ import (
 type packetSocket struct {
 	fd          int32
 	local, peer netip.AddrPort
-	reader      *sys.DatagramReader
-	writer      *sys.DatagramWriter
-	getsReports bool // an option fills its error queue
+	datagrams   *sys.Datagrams
+	getsReports bool // its error queue has been found in use
 
 	// life keeps fd open for the goroutine-safe methods, which may wait.
 	life   sync.RWMutex
@@ -28,7 +27,7 @@ type packetSocket struct {
 	offload offload
 }
 
-// ListenPacket implements [backend.PacketNetwork].
+// ListenPacket implements [backend.PacketNetwork]. It is goroutine-safe.
 func (Network) ListenPacket(network, address string, count int, options backend.Options) (sockets []backend.PacketSocket, err error) {
 	for len(sockets) < count {
 		s, err := listenPacket(network, address, count > 1, options)
@@ -38,7 +37,8 @@ func (Network) ListenPacket(network, address string, count int, options backend.
 			}
 			return nil, err
 		}
-		sockets, address, options.ReusePort = append(sockets, s), s.local.String(), true
+		sockets = append(sockets, s)
+		address, options.ReusePort = s.local.String(), true // the others join the first
 	}
 	return sockets, nil
 }
@@ -54,7 +54,7 @@ func listenPacket(network, address string, share bool, options backend.Options) 
 	return newPacketSocket(conn.(*net.UDPConn), true, backend.Options{ReusePort: share})
 }
 
-// DialPacket implements [backend.PacketNetwork].
+// DialPacket implements [backend.PacketNetwork]. It is goroutine-safe.
 func (Network) DialPacket(ctx context.Context, network, address string, options backend.Options) (backend.PacketSocket, error) {
 	dialer := net.Dialer{Control: control(options)}
 	conn, err := dialer.DialContext(ctx, network, address)
@@ -64,11 +64,12 @@ func (Network) DialPacket(ctx context.Context, network, address string, options 
 	return asInterface(newPacketSocket(conn.(*net.UDPConn), true, backend.Options{}))
 }
 
-// ServePacket implements [backend.PacketNetwork].
+// ServePacket implements [backend.PacketNetwork]. It is goroutine-safe.
 func (Network) ServePacket(conn *net.UDPConn, options backend.Options) (backend.PacketSocket, error) {
 	return asInterface(newPacketSocket(conn, false, options))
 }
 
+// asInterface keeps a nil pointer from becoming an interface that is not nil.
 func asInterface(s *packetSocket, err error) (backend.PacketSocket, error) {
 	if err != nil {
 		return nil, err
@@ -83,7 +84,10 @@ func newPacketSocket(conn *net.UDPConn, private bool, options backend.Options) (
 		return nil, err
 	}
 	s := &packetSocket{fd: fd, local: sys.LocalAddress(fd), peer: sys.PeerAddress(fd)}
-	if err := s.setUp(options); err != nil {
+	if err = configure(fd, false, options); err == nil {
+		s.datagrams, err = sys.NewDatagrams(fd, s.local.Addr(), s.peer.IsValid())
+	}
+	if err != nil {
 		sys.Close(fd)
 		return nil, err
 	}
@@ -93,52 +97,24 @@ func newPacketSocket(conn *net.UDPConn, private bool, options backend.Options) (
 	return s, nil
 }
 
-func (s *packetSocket) setUp(options backend.Options) error {
-	family, err := unix.GetsockoptInt(int(s.fd), unix.SOL_SOCKET, unix.SO_DOMAIN)
-	if err != nil {
-		return os.NewSyscallError("getsockopt", err)
-	}
-	if err := configure(s.fd, false, options); err != nil {
-		return err
-	}
-	if !hasOneAddress(s.local.Addr()) {
-		if err = unix.SetsockoptInt(int(s.fd), unix.SOL_IP, unix.IP_PKTINFO, 1); err == nil && family == unix.AF_INET6 {
-			err = unix.SetsockoptInt(int(s.fd), unix.SOL_IPV6, unix.IPV6_RECVPKTINFO, 1)
-		}
-		if err != nil {
-			return os.NewSyscallError("setsockopt PKTINFO", err)
-		}
-	}
-	s.writer = sys.NewDatagramWriter(s.fd, family == unix.AF_INET6, s.peer.IsValid())
-	s.reader, err = sys.NewDatagramReader(s.fd, s.local.Addr())
-	return err
-}
-
-// hasOneAddress reports whether whatever reaches a socket was sent to it alone, at the
-// address that it is bound to. It then need not ask the kernel for each datagram.
-func hasOneAddress(bound netip.Addr) bool {
-	mayBeBroadcast := bound.Is4() && bound.As4()[3]&3 == 3 // the smallest subnet with one has two host bits
-	return !bound.IsUnspecified() && !bound.IsMulticast() && !mayBeBroadcast
-}
-
 func (s *packetSocket) FD() int32 { return s.fd }
 
 func (s *packetSocket) Addrs() (local, peer netip.AddrPort) { return s.local, s.peer }
 
-// Receive looks at the error queue after a failure, which is how a wakeup by that queue
-// ends, and each time once the queue has been found in use.
+// Receive empties the error queue after a failure, since a wakeup that this queue caused
+// ends in EAGAIN. Once the queue has been found in use, it does so at every call.
 func (s *packetSocket) Receive() ([]backend.Datagram, syscall.Errno) {
-	received, errno := s.offload.receive(s.fd, s.reader)
+	received, errno := s.offload.receive(s.fd, s.datagrams)
 	if errno != 0 || s.getsReports {
 		s.getsReports = sys.DiscardReports(s.fd) || s.getsReports
 	}
 	return received, errno
 }
 
-func (s *packetSocket) Recycle() { s.reader.Free() }
+func (s *packetSocket) Recycle() { s.datagrams.Recycle() }
 
 func (s *packetSocket) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
-	n, errno := s.writer.Send(datagrams)
+	n, errno := s.datagrams.Send(datagrams)
 	if errno == unix.EAGAIN {
 		sys.DiscardReports(s.fd) // or the wait for room would end at once
 	}
@@ -173,9 +149,9 @@ func (s *packetSocket) Copy() (net.PacketConn, error) {
 		return nil, net.ErrClosed
 	}
 	s.offload.stop(s.fd)
-	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	fd, err := sys.Duplicate(uintptr(s.fd))
 	if err != nil {
-		return nil, os.NewSyscallError("fcntl", err)
+		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "udp")
 	defer file.Close() // the result has a descriptor of its own
@@ -188,6 +164,6 @@ func (s *packetSocket) Close() {
 	s.life.Lock()
 	defer s.life.Unlock()
 	s.closed = true
-	s.reader.Free()
+	s.datagrams.Recycle()
 	_ = unix.Close(int(s.fd)) // Linux frees the descriptor even when this fails
 }

@@ -16,7 +16,7 @@ const pipeSize = 1 << 20
 
 type pipe struct{ out, in int32 }
 
-// NewPipe implements [backend.Splicer].
+// NewPipe implements [backend.Splicer]. It is goroutine-safe.
 func (Network) NewPipe() (backend.Pipe, error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {

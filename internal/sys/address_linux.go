@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A rawAddress holds a sockaddr_in6, or a sockaddr_in at its start.
+// A rawAddress holds a sockaddr_in6, or a sockaddr_in at its start. It can be viewed as
+// either, since that is smaller, has the same alignment, and neither holds a pointer.
 type rawAddress unix.RawSockaddrInet6
 
 func (r *rawAddress) port() []byte { return (*[2]byte)(unsafe.Pointer(&r.Port))[:] }

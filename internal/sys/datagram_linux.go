@@ -2,98 +2,40 @@ package sys
 
 import (
 	"net/netip"
-	"sync"
-	"syscall"
-	"unsafe"
+	"os"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/fairloop/fairloop/backend"
 )
 
-const (
-	// messageBatch is the most messages in one system call.
-	messageBatch = 32
-	// Each buffer fits the largest message. The extra cache line puts the buffers' first
-	// bytes in different cache sets.
-	bufferStride = 64<<10 + 64
-	// receiveControlSize leaves room for what the user's options put first, such as
-	// timestamps.
-	receiveControlSize = 512 + 64
-)
-
-// message is struct mmsghdr.
-type message struct {
-	header unix.Msghdr
-	size   uint32
+// Datagrams moves batches of datagrams through a UDP socket, with Receive, Recycle and Send.
+type Datagrams struct {
+	datagramReader
+	datagramWriter
 }
 
-// An inBatch is the room for one call. It is 2 MiB, of which only what datagrams reach is
-// ever touched, and is shared by all the sockets that are not being read.
-type inBatch struct {
-	buffers   []byte
-	controls  []byte
-	messages  [messageBatch]message
-	parts     [messageBatch]unix.Iovec
-	addresses [messageBatch]rawAddress
-	received  []backend.Datagram
-}
-
-var inBatches = sync.Pool{New: func() any {
-	b := &inBatch{buffers: make([]byte, messageBatch*bufferStride), controls: make([]byte, messageBatch*receiveControlSize)}
-	for i := range b.messages {
-		b.parts[i] = iovec(b.buffers[i*bufferStride:][:bufferStride])
-		h := &b.messages[i].header
-		*h = unix.Msghdr{Name: (*byte)(unsafe.Pointer(&b.addresses[i])), Namelen: unix.SizeofSockaddrInet6, Iov: &b.parts[i], Iovlen: 1, Control: &b.controls[i*receiveControlSize]}
-		h.SetControllen(receiveControlSize)
-	}
-	return b
-}}
-
-// A DatagramReader receives batches of datagrams, and splits those that the kernel has
-// joined. It is not goroutine-safe.
-type DatagramReader struct {
-	fd    int32
-	bound netip.Addr
-	*inBatch
-}
-
-// NewDatagramReader reads a UDP socket that is bound to the given address.
-func NewDatagramReader(fd int32, bound netip.Addr) (*DatagramReader, error) {
-	return &DatagramReader{fd: fd, bound: bound}, nil
-}
-
-// Free gives up the datagrams that Receive returned. The reader can still be used.
-func (r *DatagramReader) Free() {
-	if r.inBatch != nil {
-		inBatches.Put(r.inBatch)
-		r.inBatch = nil
-	}
-}
-
-// Receive returns the waiting datagrams, valid until the next call or Free.
-func (r *DatagramReader) Receive() ([]backend.Datagram, syscall.Errno) {
-	if errno := Fault(CallReceiveDatagrams); errno != 0 {
-		return nil, errno
-	}
-	if r.inBatch == nil {
-		r.inBatch = inBatches.Get().(*inBatch)
-	}
-	n, errno := result(unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(r.fd), uintptr(unsafe.Pointer(&r.messages)), messageBatch, unix.MSG_DONTWAIT, 0, 0))
-	r.received = r.received[:0]
-	for i := range n {
-		m := &r.messages[i]
-		d := backend.Datagram{Peer: r.addresses[i].get(r.fd), Destination: r.bound}
-		segment := parseControl(r.fd, r.controls[i*receiveControlSize:][:m.header.Controllen], &d)
-		m.header.Namelen = unix.SizeofSockaddrInet6
-		m.header.SetControllen(receiveControlSize)
-		data := r.buffers[i*bufferStride:][:m.size:m.size]
-		for ; segment > 0 && len(data) > segment; data = data[segment:] {
-			d.Data = data[:segment:segment]
-			r.received = append(r.received, d)
+// NewDatagrams prepares a UDP socket that is bound to the given address.
+func NewDatagrams(fd int32, bound netip.Addr, connected bool) (*Datagrams, error) {
+	ipv6 := socketOption[int32](fd, unix.SO_DOMAIN) == unix.AF_INET6
+	if !hasOneAddress(bound) {
+		errno := setOption(fd, unix.SOL_IP, unix.IP_PKTINFO, 1)
+		if errno == 0 && ipv6 {
+			errno = setOption(fd, unix.SOL_IPV6, unix.IPV6_RECVPKTINFO, 1)
 		}
-		d.Data = data
-		r.received = append(r.received, d)
+		if errno != 0 {
+			return nil, os.NewSyscallError("setsockopt PKTINFO", errno)
+		}
 	}
-	return r.received, errno
+	// A kernel that does not know this option would send a run as one datagram.
+	_, err := unix.GetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT)
+	return &Datagrams{
+		datagramReader{fd: fd, bound: bound},
+		datagramWriter{fd: fd, ipv6: ipv6, connected: connected, canSegment: err == nil},
+	}, nil
+}
+
+// hasOneAddress reports whether whatever reaches a socket was sent to it alone, at the
+// address that it is bound to. It then need not ask the kernel for each datagram.
+func hasOneAddress(bound netip.Addr) bool {
+	mayBeBroadcast := bound.Is4() && bound.As4()[3]&3 == 3 // the smallest subnet with one has two host bits
+	return !bound.IsUnspecified() && !bound.IsMulticast() && !mayBeBroadcast
 }

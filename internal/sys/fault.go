@@ -1,8 +1,3 @@
-// Package sys holds the system calls that the Linux backends and their network share.
-//
-// Calls that cannot wait bypass the Go scheduler, which saves its bookkeeping
-// and leaves its monitor thread asleep. Errors are bare errnos, so the hot path
-// does not allocate.
 package sys
 
 import (

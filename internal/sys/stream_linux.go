@@ -1,8 +1,6 @@
 package sys
 
 import (
-	"os"
-	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -83,61 +81,4 @@ func SendPair(fd int32, first, second []byte) (int, syscall.Errno) {
 	parts := [...]unix.Iovec{iovec(first), iovec(second)}
 	header := unix.Msghdr{Iov: &parts[0], Iovlen: 2}
 	return result(unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&header)), SendFlags))
-}
-
-// Close closes a socket. Linux frees the descriptor even when close fails.
-func Close(fd int32) {
-	if anyOption.Load() {
-		stopLingering(fd)
-	}
-	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0)
-}
-
-// stopLingering keeps a close from waiting for the peer, as it would even on a non-blocking
-// socket. The kernel sends the same, in the background.
-func stopLingering(fd int32) {
-	if linger := socketOption[unix.Linger](fd, unix.SO_LINGER); linger.Onoff != 0 && linger.Linger != 0 {
-		_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{}) // it cannot fail on an open socket
-	}
-}
-
-// NewEvent returns an eventfd for Signal.
-func NewEvent() (int32, error) {
-	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	return int32(fd), os.NewSyscallError("eventfd", err)
-}
-
-// Signal raises an edge on an eventfd. Waiters watch edges, so nobody need read
-// the counter, and 64 bits do not fill up.
-func Signal(fd int32) {
-	one := uint64(1)
-	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
-}
-
-// Map returns zeroed memory outside the Go heap, resident only once touched.
-func Map(size int) ([]byte, error) {
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err == nil {
-		mappings.Add(1)
-	}
-	return memory, os.NewSyscallError("mmap", err)
-}
-
-// Unmap frees what Map returned.
-func Unmap(memory []byte) error {
-	mappings.Add(-1)
-	return os.NewSyscallError("munmap", unix.Munmap(memory))
-}
-
-var mappings atomic.Int64
-
-// Mappings counts what Map has returned and Unmap has not freed. The kernel merges
-// such mappings with their neighbours, so a test cannot find a leak in /proc.
-func Mappings() int64 { return mappings.Load() }
-
-func result(n, _ uintptr, errno syscall.Errno) (int, syscall.Errno) {
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(n), 0
 }

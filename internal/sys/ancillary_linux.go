@@ -12,6 +12,7 @@ import (
 // This file reads and writes the control messages that travel beside a datagram. Values
 // are copied in and out, so the bytes need no alignment.
 
+// bytesOf views a value as its bytes. T holds no pointers, so any bytes are a valid T.
 func bytesOf[T any](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
@@ -64,6 +65,8 @@ func parseControl(fd int32, control []byte, d *backend.Datagram) (segment int) {
 	return segment
 }
 
+// noteIPv4 compares the address in the packet with the one that the kernel would reply
+// from. They differ for a broadcast or multicast.
 func noteIPv4(d *backend.Datagram, info unix.Inet4Pktinfo) {
 	d.Destination, d.Source = netip.AddrFrom4(info.Addr), netip.AddrFrom4(info.Spec_dst)
 	switch {

@@ -15,23 +15,22 @@ const (
 	maxDatagrams = 256
 	// The kernel's limits on one message that it is to split.
 	maxSegments, maxSegmentedSize = 64, 65507
-	// refusalCalls is how long a refusal is remembered. It was one route's, and the
-	// socket may have many.
+	// refusalCalls is how many calls send singly once the kernel has refused to split. The
+	// refusal came from one route, and the socket may have others.
 	refusalCalls = 256
 	// sendControlSize fits a source and a segment size.
 	sendControlSize = 64
 )
 
-// A DatagramWriter sends batches of datagrams. A run of one size to one peer goes down the
-// kernel's stack as one message, and is split at the bottom or by the device. It is not
-// goroutine-safe.
-type DatagramWriter struct {
+// A datagramWriter sends batches of datagrams. A run of one size to one peer goes down the
+// kernel's stack as one message, and is split at the bottom or by the device.
+type datagramWriter struct {
 	fd             int32
 	ipv6           bool
 	connected      bool
 	canSegment     bool
-	refusedSize    int // runs of this size or more are sent singly
-	refusedForNext int // calls
+	refusedSize    int // datagrams of this size or more are sent singly
+	refusedForNext int // for so many more calls
 	*outBatch          // during a call
 }
 
@@ -46,15 +45,8 @@ type outBatch struct {
 
 var outBatches = sync.Pool{New: func() any { return new(outBatch) }}
 
-// NewDatagramWriter writes to a UDP socket.
-func NewDatagramWriter(fd int32, ipv6, connected bool) *DatagramWriter {
-	// A kernel that does not know the option would send a run as one datagram.
-	_, err := unix.GetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_SEGMENT)
-	return &DatagramWriter{fd: fd, ipv6: ipv6, connected: connected, canSegment: err == nil}
-}
-
 // Send sends some datagrams from the front and returns how many, or the first one's error.
-func (w *DatagramWriter) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
+func (w *datagramWriter) Send(datagrams []backend.Datagram) (int, syscall.Errno) {
 	if errno := Fault(CallSendDatagrams); errno != 0 {
 		return 0, errno
 	}
@@ -74,7 +66,7 @@ func (w *DatagramWriter) Send(datagrams []backend.Datagram) (int, syscall.Errno)
 	return n, errno
 }
 
-func (w *DatagramWriter) send(datagrams []backend.Datagram) (sent int, errno syscall.Errno) {
+func (w *datagramWriter) send(datagrams []backend.Datagram) (sent int, errno syscall.Errno) {
 	var messages, parts int
 	for ; messages < messageBatch && len(datagrams) > 0; messages++ {
 		run := datagrams[:w.runLength(datagrams)]
@@ -92,7 +84,7 @@ func (w *DatagramWriter) send(datagrams []backend.Datagram) (sent int, errno sys
 
 // runLength counts the datagrams at the front that can be one message. The last may be
 // shorter than the others, but not empty.
-func (w *DatagramWriter) runLength(datagrams []backend.Datagram) int {
+func (w *datagramWriter) runLength(datagrams []backend.Datagram) int {
 	first := &datagrams[0]
 	size := len(first.Data)
 	if !w.canSegment || w.refusedForNext > 0 && size >= w.refusedSize {
@@ -121,7 +113,7 @@ func gather(vector []unix.Iovec, run []backend.Datagram) []unix.Iovec {
 	return append(vector, iovec(part))
 }
 
-func (w *DatagramWriter) fill(i int, run []backend.Datagram, vector []unix.Iovec) {
+func (w *datagramWriter) fill(i int, run []backend.Datagram, vector []unix.Iovec) {
 	w.counts[i] = len(run)
 	first, h := &run[0], &w.messages[i].header
 	*h = unix.Msghdr{Iov: &vector[0], Control: &w.controls[i][0]}
