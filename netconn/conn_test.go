@@ -187,11 +187,18 @@ func TestDeadlineMovesUnderAWaitingRead(t *testing.T) {
 	})
 }
 
-// flood is far more than the kernel's buffers hold.
+// flood is far more than the kernel holds for a peer that has read nothing. One quick read can
+// make a receive buffer grow as large, unless its size is fixed.
 const flood = 32 << 20
 
+func eachRigWithFixedBuffer(t *testing.T, body func(t *testing.T, r rig)) {
+	var config netconn.Config
+	config.Socket.ReceiveBuffer = 512 << 10
+	looptest.Each(t, func(t *testing.T, kind backend.Kind) { body(t, newRig(t, kind, "127.0.0.1:0", config)) })
+}
+
 func TestUnreadInputIsBounded(t *testing.T) {
-	eachRig(t, func(t *testing.T, r rig) {
+	eachRigWithFixedBuffer(t, func(t *testing.T, r rig) {
 		conn, peer := r.pair(t)
 		want := bytes.Repeat([]byte("0123456"), flood/7)
 		sent := background(func() error {

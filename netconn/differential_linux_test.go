@@ -125,7 +125,10 @@ var steps = []step{
 		}
 		e.writeExpired = true
 		setErr := e.SetWriteDeadline(time.Now().Add(2 * time.Millisecond))
-		_, err := e.write(flood)
+		var err error
+		for err == nil { // the peer's buffer may have grown to hold a flood
+			_, err = e.write(flood)
+		}
 		_, right, readErr := e.peer.read(e.peer.pending()) // which shows that the count was true
 		return []any{setErr, err, right, readErr}
 	}},

@@ -143,7 +143,7 @@ func (r rig) postAndIdle(t *testing.T, config *tls.Config, clients int) {
 }
 
 func TestCloseStopsADownload(t *testing.T) {
-	eachRig(t, func(t *testing.T, r rig) {
+	eachRigWithFixedBuffer(t, func(t *testing.T, r rig) {
 		conn, peer := r.pair(t)
 		var sent atomic.Int64
 		stopped := background(func() error {
