@@ -3,7 +3,6 @@ package websocket
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
@@ -26,31 +25,69 @@ const (
 // It never waits, returns net.ErrClosed if the connection has already ended, and is
 // goroutine-safe.
 func (c *Conn) Close(code Code, reason string) error {
+	ending, err := c.checkClose(code, reason, net.ErrClosed)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.closeAsked = true
+	c.mu.Unlock()
+	c.control(func() { c.beginClose(ending) })
+	return nil
+}
+
+// CloseAfter is a Close that comes after d, whatever the traffic. Use it for "log in within
+// 5 s". A later call replaces it, and one with a zero d only clears it, whatever its code. The
+// cause in OnClose wraps os.ErrDeadlineExceeded.
+//
+// It fails as Close does, never waits, and is goroutine-safe.
+func (c *Conn) CloseAfter(d time.Duration, code Code, reason string) error {
+	if d == 0 {
+		c.control(c.clearDeadline)
+		return nil
+	}
+	ending, err := c.checkClose(code, reason, os.ErrDeadlineExceeded)
+	if err != nil {
+		return err
+	}
+	c.control(func() {
+		if c.clearDeadline(); !c.raw.Closed() {
+			c.needExtras().deadline = c.home.loop.NewTimeout(func() { c.beginClose(ending) })
+			c.extras.deadline.Reset(d)
+		}
+	})
+	return nil
+}
+
+func (c *Conn) clearDeadline() {
+	if c.extras != nil && c.extras.deadline != nil {
+		c.extras.deadline.Stop()
+		c.extras.deadline = nil
+	}
+}
+
+// checkClose returns the ending that a user's code and reason stand for.
+func (c *Conn) checkClose(code Code, reason string, cause error) (*CloseError, error) {
 	switch {
 	case !code.allowedOnWire() && code != NoCode:
-		return fmt.Errorf("websocket: close code %d is reserved; an application's own are 4000 to 4999", code)
+		return nil, fmt.Errorf("websocket: close code %d is reserved; an application's own are 4000 to 4999", code)
 	case c.raw.Closed():
-		return net.ErrClosed
+		return nil, net.ErrClosed
 	case code == NoCode:
 		reason = ""
 	}
 	// This also drops a character that the cut has split.
-	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
-	c.mu.Lock()
-	c.closeAsked = true
-	c.mu.Unlock()
-	c.control(func() { c.beginClose(code, reason) })
-	return nil
+	return &CloseError{code, strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""), cause}, nil
 }
 
-func (c *Conn) beginClose(code Code, reason string) {
+func (c *Conn) beginClose(ending *CloseError) {
 	if c.raw.CatchUp(); c.closeSent {
 		return
 	}
-	if !c.peerClosed {
-		c.setEnding(&CloseError{code, reason, net.ErrClosed})
+	if !c.inputEnded {
+		c.setEnding(ending)
 	}
-	c.sendClose(code, reason)
+	c.sendClose(ending.Code, ending.Reason)
 	c.raw.Resume() // to read the answer
 	c.awaitPeer()
 }
@@ -86,7 +123,7 @@ func (c *Conn) sendClose(code Code, reason string) {
 // passed, and a client waits for that.
 func (c *Conn) awaitPeer() {
 	switch {
-	case c.peerClosed && !c.home.isClient():
+	case c.inputEnded && !c.home.isClient():
 		_ = c.raw.CloseWithError(c.ending()) // or it has ended already
 	case c.isShuttingDown():
 		c.raw.CloseAfter(shutdownWait, c.ending())
@@ -111,18 +148,18 @@ func (c *Conn) receiveClose(payload []byte) (violation *CloseError) {
 }
 
 func (c *Conn) stopInput() {
-	c.peerClosed = true
+	c.inputEnded = true
 	c.decoder.release()
 	c.charge()
 }
 
-// closeIfReplied sends a Close frame that has been waiting for holds. A shutdown also
-// waits for a pause by the output to end, since requests may be queued behind that.
+// closeIfReplied sends a Close frame that has been waiting for holds. In a shutdown it also
+// waits until the connection is writable, since requests are not read before that.
 func (c *Conn) closeIfReplied() {
 	c.raw.CatchUp()
 	switch ending := c.ending(); {
 	case c.closeSent || c.holds.Load() > 0:
-	case c.peerClosed:
+	case c.inputEnded:
 		c.sendClose(ending.Code, "")
 		c.awaitPeer()
 	case c.raw.Writable():
@@ -136,60 +173,11 @@ func (c *Conn) closeIfReplied() {
 func (c *Conn) repliesMayBeDone() {
 	switch {
 	case c.ending() == nil || c.closeSent:
-	case c.peerClosed:
+	case c.inputEnded:
 		c.closeIfReplied()
 	default:
 		if _, err := c.home.loop.Schedule(0, c.closeIfReplied); err != nil {
 			c.closeIfReplied()
 		}
-	}
-}
-
-// fail tells the peer why it is dropped, and does not wait for its answer.
-func (c *Conn) fail(cause *CloseError) {
-	c.raw.CatchUp()
-	if c.stopInput(); !c.closeSent {
-		c.setEnding(cause)
-		c.sendClose(cause.Code, cause.Reason)
-	}
-	_ = c.raw.CloseWithError(c.ending()) // or it has ended already
-}
-
-func (c *Conn) drain() {
-	if c.closeSent {
-		c.raw.CloseAfter(shutdownWait, c.ending())
-	} else if c.ending() == nil {
-		c.setEnding(&CloseError{GoingAway, "shutting down", transport.ErrShutdown})
-		c.repliesMayBeDone()
-	}
-}
-
-func (w *wire) OnDrain(*transport.Conn) { (*Conn)(w).drain() }
-
-func (w *wire) OnIdle(*transport.Conn) {
-	(*Conn)(w).fail(&CloseError{GoingAway, "idle timeout", os.ErrDeadlineExceeded})
-}
-
-func (w *wire) OnClose(_ *transport.Conn, cause error) {
-	c, h := (*Conn)(w), w.home
-	c.decoder.release()
-	if h.dismiss(c); !h.isClient() {
-		defer h.server.leave()
-	}
-	h.handler.OnClose(c, c.explain(cause))
-}
-
-// explain turns the transport's cause into the user's. A failure after the peer's
-// Close frame does not count, as many peers leave without reading the answer.
-func (c *Conn) explain(cause error) *CloseError {
-	ending := c.ending()
-	hungUp := errors.Is(cause, io.EOF) || errors.Is(cause, transport.ErrTruncated)
-	switch {
-	case c.peerClosed, c.closeSent && (hungUp || errors.Is(cause, ending)):
-		return ending
-	case errors.Is(cause, io.EOF):
-		return &CloseError{Code: Abnormal, Err: io.ErrUnexpectedEOF}
-	default:
-		return &CloseError{Code: Abnormal, Err: cause}
 	}
 }

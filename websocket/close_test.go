@@ -40,6 +40,35 @@ func TestCloseAwaitsTheAnswerAndDeliversNoMore(t *testing.T) {
 	})
 }
 
+func TestCloseAfterIgnoresTraffic(t *testing.T) {
+	each(t, setup{}, func(t *testing.T, s *scene) {
+		late, c := s.open()
+		loggedIn, other := s.open()
+		require.Error(t, c.CloseAfter(time.Second, websocket.Abnormal, ""))
+		require.NoError(t, c.CloseAfter(time.Second, 4000, "replaced"))
+		require.NoError(t, c.CloseAfter(5*time.Second, websocket.PolicyViolation, "log in"))
+		require.NoError(t, other.CloseAfter(time.Second, 4000, "cancelled"))
+		require.NoError(t, other.CloseAfter(0, 0, ""))
+		looptest.On(t, s.loop(), func() {}) // which follows those calls
+		for range 4 {
+			s.pass(time.Second)
+			late.roundTrip()
+		}
+		s.pass(time.Second)
+		assert.Equal(t, "log in", late.expectClose(websocket.PolicyViolation))
+		late.send(closeFrame(websocket.Normal, ""))
+		late.expectEnd()
+		s.requireClosed(t, websocket.PolicyViolation, os.ErrDeadlineExceeded)
+		assert.ErrorIs(t, c.CloseAfter(time.Second, 4000, ""), net.ErrClosed)
+		loggedIn.roundTrip()
+
+		require.NoError(t, other.CloseAfter(-time.Second, 4001, "expired"))
+		looptest.On(t, s.loop(), func() {})
+		s.pass(0)
+		loggedIn.expectClose(4001)
+	})
+}
+
 func TestUnansweredCloseEndsWithoutLosingOutput(t *testing.T) {
 	message := noise(8 << 20)
 	each(t, setup{}, func(t *testing.T, s *scene) {
@@ -141,7 +170,7 @@ func TestShutdownSendsGoingAwayAfterPendingReplies(t *testing.T) {
 		"loops":  func(s *scene, ctx context.Context) error { return s.group.Shutdown(ctx) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachRoute(t, setup{onMessage: offload, realTime: true}, func(t *testing.T, s *scene) {
+			eachRoute(t, setup{onMessage: offload}, func(t *testing.T, s *scene) {
 				busy, _ := s.open()
 				idle, _ := s.open()
 				busy.send(frame(text, "one"), frame(text, "two"))

@@ -24,7 +24,7 @@ type Conn struct {
 
 	// A send on the loop takes only the transport's lock. One from elsewhere takes mu
 	// too, so that it cannot come after a Close frame.
-	closeAsked bool // guarded by mu
+	closeAsked bool // Close has been called; guarded by mu
 	closeSent  bool // written on the loop, under mu
 	mu         sync.Mutex
 	holds      atomic.Int32
@@ -32,23 +32,25 @@ type Conn struct {
 	// The rest is the loop's.
 	pulse      pulse
 	flood      floodMeter
-	peerClosed bool // no more input is read
+	inputEnded bool // by the peer's Close frame, or by a failure
 	decoder    decoder
-	extras     *extras // set before opening for a relay or for context takeover
-	prev, next *Conn   // in the home's queue
-	due        time.Duration
+	extras     *extras       // other goroutines use it only for a relay or a history, which set it before OnOpen
+	prev, next *Conn         // in the home's queue
+	due        time.Duration // of its next heartbeat
 }
 
 // extras is what most open connections never need, kept apart so that they stay small.
 type extras struct {
-	ending   *CloseError // once it is decided, though the frame may wait for replies
-	relayed  net.Conn    // the real connection, where the loop has only a relay to it
+	ending   *CloseError   // once it is decided, though the frame may wait for replies
+	deadline *loop.Timeout // of CloseAfter
+	relayed  net.Conn      // the real connection, where the loop has only a relay to it
 	received history
 	sent     history // guarded by Conn.mu
 }
 
-func newConn(agreed agreement, subprotocol uint8) *Conn {
-	c := &Conn{agreed: agreed, subprotocol: subprotocol}
+// newConn takes the index of the subprotocol, or -1.
+func newConn(agreed agreement, subprotocol int) *Conn {
+	c := &Conn{agreed: agreed, subprotocol: uint8(subprotocol + 1)}
 	if agreed.sendsStream || agreed.receiveStream {
 		c.needExtras()
 	}
@@ -125,7 +127,7 @@ func (c *Conn) Resume() { c.raw.Resume() }
 
 // Hold keeps the peer's close and a graceful shutdown from closing the connection
 // until release is called, for a reply that is made elsewhere. It makes c a
-// loop.Origin. Both are goroutine-safe. A release takes effect after the caller's
+// loop.Origin. Hold and release are goroutine-safe. A release takes effect after the caller's
 // earlier sends and tasks, and a second one does nothing.
 func (c *Conn) Hold() (release func()) {
 	c.holds.Add(1)

@@ -37,6 +37,7 @@ type DialConfig struct {
 // Unless Dial returns an error, done is called exactly once, on l: with the connection
 // just after its OnOpen, or with an error and no other callback. If the server has
 // answered, done gets the response too, with as much of a refusal's body as came with it.
+// Dial is goroutine-safe.
 func Dial(ctx context.Context, l *loop.Loop, address string, handler Handler, config DialConfig, done func(*Conn, *http.Response, error)) error {
 	switch {
 	case l == nil:
@@ -67,8 +68,8 @@ func Dial(ctx context.Context, l *loop.Loop, address string, handler Handler, co
 	})
 }
 
-// DialWait is Dial for a goroutine that can wait for the result. On any loop's
-// goroutine it returns loop.ErrWouldBlock.
+// DialWait is Dial for a goroutine that can wait for the result. It is goroutine-safe,
+// and on any loop's goroutine returns loop.ErrWouldBlock.
 func DialWait(ctx context.Context, l *loop.Loop, address string, handler Handler, config DialConfig) (conn *Conn, response *http.Response, err error) {
 	if loop.OnAnyLoop() {
 		return nil, nil, loop.ErrWouldBlock
@@ -88,6 +89,8 @@ func DialWait(ctx context.Context, l *loop.Loop, address string, handler Handler
 func parseURL(address string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	switch {
+	case err != nil && strings.Contains(address, "@"): // the library would quote a part of it
+		return nil, fmt.Errorf("%w: want ws://USER:PASSWORD@HOST:PORT/PATH, with any / ? # or %% in the password escaped", transport.ErrBadAddress)
 	case err != nil:
 		return nil, fmt.Errorf("%w: want ws://HOST:PORT/PATH: %w", transport.ErrBadAddress, errors.Unwrap(err))
 	case u.Scheme != "ws" && u.Scheme != "wss" || u.Hostname() == "":

@@ -137,7 +137,7 @@ func TestClientRefusesABadAnswer(t *testing.T) {
 			"over 65536":      func(good string) string { return good + strings.Repeat("A: b\r\n", 11_000) },
 		} {
 			s := play(t, kind, websocket.DialConfig{})
-			s.send([]byte(spoil(s.accept)))
+			_, _ = io.WriteString(s, spoil(s.accept)) // the client may leave before the end
 			err := looptest.Await(t, s.result)
 			assert.ErrorIs(t, err, websocket.ErrHandshake)
 			assert.ErrorContains(t, err, says)
@@ -175,7 +175,7 @@ func TestBadDialIsRefusedAtOnce(t *testing.T) {
 			t.Error("it was dialled")
 		})
 	}
-	for _, address := range []string{"", "127.0.0.1:1", "http://127.0.0.1:1", "ws://", "ws://a:secret@127.0.0.1:x", "ws://127.0.0.1:70000", "ws://127.0.0.1:1/#a"} {
+	for _, address := range []string{"", "127.0.0.1:1", "http://127.0.0.1:1", "ws://", "ws://a:secret@127.0.0.1:x", "ws://a:secret/@127.0.0.1:1", "ws://127.0.0.1:70000", "ws://127.0.0.1:1/#a"} {
 		err := dial(address, nil)
 		require.ErrorIs(t, err, transport.ErrBadAddress, address)
 		assert.NotContains(t, err.Error(), "secret")

@@ -85,7 +85,7 @@ func (d *dialer) OnData(raw *transport.Conn, data []byte) int {
 	d.stopWatching()
 	*d = dialer{finished: true} // the connection keeps its first handler, and need not keep the rest
 	raw.SetHandler((*wire)(c))
-	defer done(c, response, nil) // also if OnOpen panics
+	defer done(c, response, nil) // also if OnOpen calls runtime.Goexit, as t.FailNow does
 	c.open(raw, home)
 	return size
 }
@@ -123,7 +123,7 @@ func (d *dialer) accept(r *http.Response) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(agreed, uint8(1+slices.IndexFunc(options.Subprotocols, func(name string) bool { return slices.Contains(chosen, name) }))), nil
+	return newConn(agreed, options.firstSubprotocolIn(r.Header)), nil
 }
 
 func (d *dialer) OnClose(_ *transport.Conn, cause error) {

@@ -58,7 +58,8 @@ type CloseError struct {
 	Code   Code
 	Reason string
 	// Err is io.EOF if the peer sent that frame, and net.ErrClosed after Close.
-	// Otherwise it is one of this package's errors, or a cause of package transport.
+	// Otherwise it is one of this package's errors, os.ErrDeadlineExceeded, a
+	// *loop.PanicError, or a cause of package transport.
 	Err error
 }
 

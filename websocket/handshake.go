@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"iter"
 	"net/http"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -49,4 +50,15 @@ func subprotocolsIn(h http.Header) iter.Seq[string] {
 			}
 		}
 	}
+}
+
+// firstSubprotocolIn returns the index of the first of our own that h names, or -1.
+func (o *Options) firstSubprotocolIn(h http.Header) int {
+	first := -1
+	for name := range subprotocolsIn(h) {
+		if i := slices.Index(o.Subprotocols, name); i >= 0 && (first < 0 || i < first) {
+			first = i
+		}
+	}
+	return first
 }

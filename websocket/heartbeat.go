@@ -9,8 +9,9 @@ import (
 
 const (
 	heartbeatPayload = "\x00beat"
-	// A ping waits behind earlier output. A peer gets the time to read that at
-	// slowestReader bytes a second, including what the kernels of both sides may hold.
+	// A ping waits behind earlier output, and a peer gets the time to read that at slowestReader
+	// bytes a second. TCP does not tell how much of what a peer has acknowledged is still unread,
+	// in its kernel or in a proxy, so up to kernelBuffers of what has left us may be.
 	slowestReader = 4 << 10
 	kernelBuffers = 16 << 20
 	// lastChance lets the loop read an answer that came while it was held up.
@@ -21,10 +22,10 @@ const (
 
 // A pulse is what the heartbeat knows of a peer.
 type pulse struct {
-	pingAt     int64 // the latest ping's place in the output
-	ahead      int32 // bytes that it may have to read before that
-	unanswered uint8 // pings
-	silent     bool  // since the latest ping
+	pingAt     int64 // how many bytes were written before the latest ping
+	ahead      int32 // how many of those the peer may still have to read
+	unanswered uint8 // how many pings have had no pong
+	silent     bool  // nothing has arrived since the latest ping
 }
 
 // admit puts a new connection in the queue. All have the same period, so the queue
@@ -71,31 +72,36 @@ func (h *home) beat() {
 	_ = loopio.Of(h.loop).Post(h.beat) // a loop refuses only once its connections are closed
 }
 
+// beat pings a peer that has been heard from. A silent one first uses up its time for reading.
 func (c *Conn) beat() {
 	period, p := c.home.options.Heartbeat, &c.pulse
 	switch readable := period.Seconds() * slowestReader; {
-	case c.closeSent || c.peerClosed:
+	case c.closeSent || c.inputEnded:
 	case c.mayBeAlive():
-		if p.unanswered == 0 {
-			p.ahead = 0
-		}
-		unsent := c.raw.Unsent()
-		written := max(int64(c.raw.BytesOut())+unsent-p.pingAt, 0)
-		p.pingAt += written
-		p.ahead = int32(min(int64(p.ahead)+written, unsent+kernelBuffers, math.MaxInt32))
-		p.unanswered, p.silent = min(p.unanswered, math.MaxUint8-1)+1, true
-		_ = c.writeFrame(byte(opPing), []byte(heartbeatPayload)) // it fails only on a connection that is closing
+		c.sendHeartbeat()
 	case float64(p.ahead) >= readable:
 		p.ahead -= int32(math.Ceil(readable))
 	default:
-		// What is left of ahead takes less than a period to read.
-		ping := p.pingAt
-		c.after(min(lastChance, period)+time.Duration(p.ahead)*time.Second/slowestReader, func() { c.dropIfSilentSince(ping) })
+		ping, timeToRead := p.pingAt, time.Duration(p.ahead)*time.Second/slowestReader
+		c.after(timeToRead+min(lastChance, period), func() { c.dropIfSilentSince(ping) })
 	}
 }
 
+func (c *Conn) sendHeartbeat() {
+	p := &c.pulse
+	if p.unanswered == 0 { // it has read everything up to the previous ping
+		p.ahead = 0
+	}
+	unsent := c.raw.Unsent()
+	written := max(int64(c.raw.BytesOut())+unsent-p.pingAt, 0)
+	p.pingAt += written
+	p.ahead = int32(min(int64(p.ahead)+written, unsent+kernelBuffers, math.MaxInt32))
+	p.unanswered, p.silent = min(p.unanswered, math.MaxUint8-1)+1, true
+	_ = c.writeFrame(byte(opPing), []byte(heartbeatPayload)) // it fails only on a connection that is closing
+}
+
 // mayBeAlive gives a paused connection the benefit of the doubt, since its answer
-// would not be read. If its own output pauses it, the transport's timeout applies.
+// would not be read. If unsent output is what pauses it, the transport's WriteTimeout applies.
 func (c *Conn) mayBeAlive() bool { return !c.pulse.silent || c.raw.Paused() }
 
 func (c *Conn) dropIfSilentSince(ping int64) {
@@ -110,17 +116,3 @@ func (c *Conn) dropIfSilentSince(ping int64) {
 
 // after runs fn on the loop, unless that is stopping and so closes c anyway.
 func (c *Conn) after(delay time.Duration, fn func()) { _, _ = c.home.loop.Schedule(delay, fn) }
-
-// A floodMeter counts frames that carry no message, second by second.
-type floodMeter struct {
-	count  uint32
-	second uint16
-}
-
-func (m *floodMeter) exceeds(limit int, now time.Duration) bool {
-	if second := uint16(now / time.Second); second != m.second {
-		*m = floodMeter{second: second}
-	}
-	m.count++
-	return int64(m.count) > int64(limit)
-}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/websocket"
 )
 
@@ -45,9 +46,11 @@ func TestHeartbeatGivesASlowReaderTimeToReachThePing(t *testing.T) {
 	message := noise(periods * 25 * 4 << 10)
 	each(t, setup{}, func(t *testing.T, s *scene) {
 		slow, toSlow := s.open()
-		_, toDead := s.open()
+		dead, toDead := s.open()
 		require.NoError(t, toSlow.Send(websocket.Binary, []byte(message)))
 		require.NoError(t, toDead.Send(websocket.Binary, []byte(message[:200<<10])))
+		dead.next()
+		looptest.Until(t, "its output no longer pauses it", toDead.Writable)
 		for range 1 + periods {
 			s.pass(period)
 		}
@@ -69,6 +72,7 @@ func TestLateAnswerIsNotBlamedForTheNextPing(t *testing.T) {
 		message := noise(99 << 10) // nearly a period's worth, so the verdict follows the next ping
 		require.NoError(t, c.Send(websocket.Binary, []byte(message)))
 		p.expect(ws.OpBinary, message)
+		looptest.Until(t, "its output no longer pauses it", c.Writable)
 		s.pass(period)
 		s.pass(period)
 		p.send(p.takePing())

@@ -19,7 +19,7 @@ type home struct {
 	first, last *Conn // every open connection, in the order of their heartbeats
 	heartbeat   *loop.Timeout
 	checked     []byte // the text in OnMessage, which an echo need not check again
-	inflated    int    // bytes since a connection last made way for others
+	inflated    int    // bytes since a connection last let others have the loop
 }
 
 type counters struct{ messagesIn, messagesOut, violations, unanswered atomic.Uint64 }

@@ -2,6 +2,7 @@ package websocket
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/fairloop/fairloop/internal/optional"
 	"github.com/fairloop/fairloop/internal/race"
@@ -19,7 +20,7 @@ type wire Conn
 func (c *Conn) open(raw *transport.Conn, h *home) {
 	c.raw, c.home = raw, h
 	h.admit(c)
-	h.handler.OnOpen(c)
+	c.guard(h.handler, func() { h.handler.OnOpen(c) })
 }
 
 // OnOpen has nothing to do, because whoever ends the handshake calls open.
@@ -36,7 +37,7 @@ func (w *wire) Unwrap() any {
 // OnData takes one frame at a time, so that the transport can stop between two.
 func (w *wire) OnData(_ *transport.Conn, data []byte) int {
 	c, h := (*Conn)(w), w.home
-	if c.pulse.silent = false; c.peerClosed {
+	if c.pulse.silent = false; c.inputEnded {
 		return len(data)
 	}
 	consumed, got, payload, violation := c.decoder.decode(data, rules{h.options.MaxMessage, !h.isClient(), c.agreed.compresses()})
@@ -86,13 +87,11 @@ func (c *Conn) deliver(kind Kind, message []byte) {
 		return
 	}
 	h := c.home
-	if h.counters.messagesIn.Add(1); kind == Binary {
-		h.handler.OnMessage(c, kind, message[:len(message):len(message)])
-		return
+	if h.counters.messagesIn.Add(1); kind == Text {
+		h.checked = message
 	}
-	h.checked = message
-	defer func() { h.checked = nil }()
-	h.handler.OnMessage(c, kind, message[:len(message):len(message)])
+	c.guard(h.handler, func() { h.handler.OnMessage(c, kind, message[:len(message):len(message)]) })
+	h.checked = nil
 }
 
 func (c *Conn) deliverDeflated(kind Kind) *CloseError {
@@ -140,7 +139,7 @@ func (c *Conn) receiveControl(got event, payload []byte) *CloseError {
 		c.pulse.unanswered = max(c.pulse.unanswered, 1) - 1
 	case got == gotPong:
 		if handler, ok := optional.Find[PongHandler](h.handler); ok {
-			handler.OnPong(c, payload)
+			c.guard(handler, func() { handler.OnPong(c, payload) })
 		}
 	}
 	return nil
@@ -149,9 +148,23 @@ func (c *Conn) receiveControl(got event, payload []byte) *CloseError {
 func (w *wire) OnWritability(_ *transport.Conn, writable bool) {
 	c := (*Conn)(w)
 	if handler, ok := optional.Find[WritabilityHandler](c.home.handler); ok {
-		handler.OnWritability(c, writable)
+		c.guard(handler, func() { handler.OnWritability(c, writable) })
 	}
 	if writable {
 		c.repliesMayBeDone()
 	}
+}
+
+// A floodMeter counts frames that carry no message, second by second.
+type floodMeter struct {
+	count  uint32
+	second uint16
+}
+
+func (m *floodMeter) exceeds(limit int, now time.Duration) bool {
+	if second := uint16(now / time.Second); second != m.second {
+		*m = floodMeter{second: second}
+	}
+	m.count++
+	return int64(m.count) > int64(limit)
 }

@@ -85,11 +85,11 @@ type setup struct {
 	listener  transport.Config
 	onMessage websocket.HandlerFunc
 	front     func(*websocket.Server) http.Handler
-	realTime  bool // or else the loops' clock moves only in pass
+	wrap      func(*recorder) websocket.Handler
 	loops     int
 }
 
-// A scene is a running server.
+// A scene is a running server, whose clock moves only in pass.
 type scene struct {
 	*recorder
 	*websocket.Server
@@ -103,12 +103,14 @@ type scene struct {
 func start(t *testing.T, kind backend.Kind, with setup) *scene {
 	s := &scene{t: t, recorder: newRecorder(with.onMessage)}
 	config := loop.GroupConfig{Loops: cmp.Or(with.loops, 1), Config: loop.Config{Backend: kind, SlowThreshold: -1, OnPanic: func(*loop.PanicError) {}}}
-	if !with.realTime {
-		config.Clock = s.clock.Now
-	}
+	config.Clock = s.clock.Now
 	s.group = looptest.StartGroup(t, config)
+	var handler websocket.Handler = s.recorder
+	if with.wrap != nil {
+		handler = with.wrap(s.recorder)
+	}
 	var err error
-	s.Server, err = websocket.NewServer(s.group, s.recorder, with.Config)
+	s.Server, err = websocket.NewServer(s.group, handler, with.Config)
 	require.NoError(t, err)
 
 	listener := s.listen(with)

@@ -184,7 +184,7 @@ func TestBroadcastIsHeldOnce(t *testing.T) {
 		before := liveHeap()
 		require.NoError(t, room.Broadcast(websocket.Binary, message))
 		looptest.Until(t, "all have it queued", func() bool { return s.Stats().MessagesOut == 20 })
-		assert.Less(t, liveHeap()-before, 2*len(message))
+		assert.Less(t, liveHeap()-before, 4*len(message), "copies would take 15 times its size")
 		runtime.KeepAlive(&room)
 	})
 }

@@ -40,13 +40,13 @@ type Server struct {
 
 	mu                sync.Mutex
 	homes             map[*loop.Loop]*home
-	live              int // connections and upgrades under way
-	stage             loopio.Stage
+	live              int          // connections and upgrades under way
+	stage             loopio.Stage // zero until Shutdown
 	upgraded, refused uint64
 }
 
 // NewServer returns a server that is ready for requests. A connection from a netconn
-// listener stays on its loop, and any other moves to one of loops.
+// listener stays on its loop, and any other moves to one of loops. It is goroutine-safe.
 func NewServer(loops loop.Set, handler Handler, config Config) (*Server, error) {
 	switch {
 	case loops == nil:
@@ -66,7 +66,7 @@ func NewServer(loops loop.Set, handler Handler, config Config) (*Server, error) 
 	}, nil
 }
 
-// ServeHTTP is Upgrade with no state. It is goroutine-safe.
+// ServeHTTP is Upgrade with no state. It waits as that does, and is goroutine-safe.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = s.Upgrade(w, r, nil) // the client has been told, and Stats counts it
 }
@@ -89,8 +89,9 @@ func (s *Server) leave() {
 	}
 }
 
-// settle returns the home for a new connection on l, and how far a shutdown has got.
-func (s *Server) settle(l *loop.Loop) (*home, loopio.Stage) {
+// homeOn counts an upgrade. It returns the home for a connection on l, and how far a shutdown
+// has got.
+func (s *Server) homeOn(l *loop.Loop) (*home, loopio.Stage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.homes[l] == nil {

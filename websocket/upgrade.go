@@ -3,14 +3,10 @@ package websocket
 import (
 	"bytes"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"slices"
 
 	"github.com/fairloop/fairloop/loop"
-	"github.com/fairloop/fairloop/netconn"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -97,7 +93,7 @@ func (s *Server) negotiate(extra, request http.Header) (*Conn, []byte) {
 	add := func(name, value string) { response.WriteString(name + ": " + value + "\r\n") }
 	add("Sec-WebSocket-Accept", acceptFor(request.Get(keyHeader)))
 
-	chosen := s.chooseSubprotocol(request)
+	chosen := s.config.firstSubprotocolIn(request)
 	if chosen >= 0 {
 		add("Sec-WebSocket-Protocol", s.config.Subprotocols[chosen])
 	}
@@ -107,58 +103,7 @@ func (s *Server) negotiate(extra, request http.Header) (*Conn, []byte) {
 	}
 	_ = extra.WriteSubset(response, handshakeHeaders) // a Buffer does not fail
 	response.WriteString("\r\n")
-	return newConn(agreed, uint8(chosen+1)), response.Bytes()
-}
-
-// chooseSubprotocol returns the index of our first that is offered, or -1.
-func (s *Server) chooseSubprotocol(request http.Header) int {
-	chosen := -1
-	for name := range subprotocolsIn(request) {
-		if i := slices.Index(s.config.Subprotocols, name); i >= 0 && (chosen < 0 || i < chosen) {
-			chosen = i
-		}
-	}
-	return chosen
-}
-
-// takeOver puts conn on a loop. Unless it fails and closes conn, opened is called there
-// before any input.
-func (s *Server) takeOver(c *Conn, conn net.Conn, early []byte, opened func(*transport.Conn)) error {
-	err := netconn.Detach(conn, early, (*wire)(c), opened)
-	if !errors.Is(err, errors.ErrUnsupported) {
-		if err != nil {
-			_ = conn.Close() // the first error says more
-		}
-		return err
-	}
-	switch conn.(type) {
-	case *net.TCPConn, *net.UnixConn:
-	default:
-		c.isRelayed, c.needExtras().relayed = true, conn
-		if conn, err = relay(conn); err != nil {
-			return err
-		}
-	}
-	adopted := make(chan error, 1)
-	config := transport.DialConfig{Options: s.config.Transport, Input: early, Budget: s.budget}
-	if err := transport.Adopt(s.loops.Next(), conn, &adoption{c: c, opened: opened}, config, func(_ *transport.Conn, err error) { adopted <- err }); err != nil {
-		return err
-	}
-	return <-adopted
-}
-
-// An adoption is an adopted connection's handler for just its OnOpen.
-type adoption struct {
-	transport.BaseHandler
-	c      *Conn
-	opened func(*transport.Conn)
-}
-
-func (a *adoption) OnOpen(raw *transport.Conn) {
-	opened := a.opened
-	a.opened = nil // the connection keeps its first handler, and need not keep the response
-	raw.SetHandler((*wire)(a.c))
-	opened(raw)
+	return newConn(agreed, chosen), response.Bytes()
 }
 
 // open answers from the loop, so that the client cannot be ahead of OnOpen, and the
@@ -167,7 +112,7 @@ func (s *Server) open(c *Conn, raw *transport.Conn, response []byte, state any) 
 	raw.SetKeepReading(s.config.KeepReading)
 	raw.SetState(state)
 	_, _ = raw.Write(response) // if it fails, OnClose follows
-	h, stage := s.settle(raw.Loop())
+	h, stage := s.homeOn(raw.Loop())
 	c.open(raw, h)
 	c.stop(stage)
 }

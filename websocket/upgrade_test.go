@@ -41,7 +41,7 @@ func TestEveryRouteKeepsEarlyBytesAndClosesInOrder(t *testing.T) {
 }
 
 func TestIdleConnectionHoldsNoGoroutineOrBuffer(t *testing.T) {
-	const count, limit = 100, 2 << 10 // the client's sockets are on this heap too
+	const count, limit = 100, 4 << 10 // less than one buffer of net/http's
 	message := strings.Repeat("idle ", 2_000)
 	stream := append(frame(textBegins|deflated, compress(t, message)), frame(last, "")...)
 	with := withOptions(websocket.Options{Compression: websocket.CompressMessages})

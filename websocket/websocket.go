@@ -17,7 +17,7 @@ const (
 
 // A Handler receives a connection's events, on the connection's loop. One that
 // serves several loops is called from all of them, and none of its methods may
-// block. A panic resets that connection only.
+// block. A panic closes that connection only, with [InternalError].
 //
 // It can also implement [WritabilityHandler] and [PongHandler].
 type Handler interface {
