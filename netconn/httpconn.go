@@ -15,10 +15,14 @@ import (
 	"github.com/fairloop/fairloop/internal/tlsbuffer"
 )
 
-// serverBuffer is what net/http asks to read when it holds no part of a request.
-const serverBuffer = 4 << 10
+const (
+	// serverBuffer is what net/http asks to read when it holds no part of a request.
+	serverBuffer = 4 << 10
+	// requestStart is how many bytes net/http awaits before it counts a connection as no longer idle.
+	requestStart = 4
+)
 
-// An httpPhase says what net/http is doing with a connection. Between two requests that reports
+// An httpPhase says what net/http is doing with a connection. Between two requests it reports
 // StateIdle, sets the idle deadline, looks for input, and sets another deadline. Should a release
 // of Go change those steps, connections stay awake, and this package's tests fail.
 type httpPhase = uint32
@@ -34,7 +38,7 @@ const (
 )
 
 // An httpConn is what net/http takes for a connection. To go to sleep, it shows the end of the
-// stream where no byte of a request has been read.
+// stream while net/http holds no byte of a request.
 type httpConn struct {
 	net.Conn // base, or a *tls.Conn on it
 	base     *Conn
@@ -43,6 +47,8 @@ type httpConn struct {
 
 	phase          atomic.Uint32
 	slept, busy    bool
+	early          [requestStart - 1]byte // input that was too little to end its sleep
+	earlySize      uint8
 	idleSince      instant
 	headerDeadline time.Time // asked for while returning, to apply once a request has begun
 }
@@ -137,18 +143,24 @@ func (h *httpConn) readOrLeave(p []byte) (int, error) {
 	return h.readUntil(h.idleSince, p)
 }
 
-// readAfterSleep skips empty lines, which net/http allows after a POST that it no longer
-// remembers. What woke the connection may also have been less than a TLS record.
+// readAfterSleep does what net/http does between two requests, and not for a connection that it
+// takes for new: it skips the empty lines that may follow a POST, and stays idle until a request
+// has begun. What woke the connection may also have been less than a TLS record.
 func (h *httpConn) readAfterSleep(p []byte) (n int, err error) {
-	for n == 0 && err == nil {
-		n, err = h.readUntil(h.idleSince, p)
-		n = copy(p, bytes.TrimLeft(p[:n], "\r\n"))
+	n = copy(p, h.early[:h.earlySize])
+	for n < min(requestStart, len(p)) && err == nil {
+		var more int
+		more, err = h.readUntil(h.idleSince, p[n:])
+		n = copy(p, bytes.TrimLeft(p[:n+more], "\r\n"))
 	}
-	if n > 0 {
-		h.phase.Store(httpUnknown)
-		h.busy = now()-h.idleSince < h.listener.owner.busyPause
-		_ = h.Conn.SetReadDeadline(h.headerDeadline) // the next read reports a close
+	if n < requestStart && err != nil {
+		h.earlySize = uint8(copy(h.early[:], p[:n]))
+		return 0, err
 	}
+	h.earlySize = 0
+	h.phase.Store(httpUnknown)
+	h.busy = now()-h.idleSince < h.listener.owner.busyPause
+	_ = h.Conn.SetReadDeadline(h.headerDeadline) // the next read reports a close
 	return n, err
 }
 

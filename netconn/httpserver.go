@@ -51,7 +51,7 @@ func NewHTTPServer(server *http.Server) *HTTPServer {
 	return s
 }
 
-// Serve is that of http.Server. It is goroutine-safe.
+// Serve is that of http.Server, and returns when that does. It is goroutine-safe.
 func (s *HTTPServer) Serve(l *Listener) error { return s.serve(l, nil) }
 
 // ServeTLS is that of http.Server, with HTTP/2. It is goroutine-safe.
