@@ -75,7 +75,9 @@ var mistakes = map[string]struct {
 		peer.Send("ping")
 		peer.Expect("pong")
 	}},
-	"NoDial": {"nothing has connected", func(_ *testing.T, k *fairtest.Kit) { k.NewUpstream("db.example:1").Next() }},
+	"UpstreamOnUDP":   {"unknown network udp", func(_ *testing.T, k *fairtest.Kit) { k.NewUpstream("udp://db.example:1") }},
+	"PacketPeerOnTCP": {"unknown network tcp", func(_ *testing.T, k *fairtest.Kit) { k.NewPacketPeer("tcp://db.example:1") }},
+	"NoDial":          {"nothing has connected", func(_ *testing.T, k *fairtest.Kit) { k.NewUpstream("db.example:1").Next() }},
 }
 
 // Every mistake is made in one child, which shows that none ends the tests behind it.

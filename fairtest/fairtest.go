@@ -13,10 +13,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"log/slog"
-	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -40,10 +38,10 @@ type Kit struct {
 	factory backend.Factory
 	main    *loop.Loop
 
-	sockets []interface{ Close() error } // the test's own
+	sockets []io.Closer // the test's own
 	loops   []*loop.Loop
-	settles atomic.Int64
-	exited  atomic.Bool // a callback has called t.FailNow
+	settles atomic.Int64 // only for the race detector; see now
+	exited  atomic.Bool  // a callback has called t.FailNow
 }
 
 // Run runs body with a new kit. Afterwards it closes the peers and shuts the loops down
@@ -60,37 +58,6 @@ func Run(t *testing.T, body func(t *testing.T, k *Kit)) {
 		t.Cleanup(k.finish)
 		body(t, k)
 	})
-}
-
-// currentBubble returns the text that ends the header of each of the bubble's goroutines.
-func currentBubble() string {
-	header := make([]byte, 128)
-	line, _, _ := strings.Cut(string(header[:runtime.Stack(header, false)]), "\n")
-	_, number, _ := strings.Cut(line, "synctest bubble ")
-	return "synctest bubble " + number
-}
-
-// reportDeadlock turns the panic of package synctest, which would end every test, into the
-// failure of one.
-func reportDeadlock(t *testing.T, panicked any, bubble string) {
-	t.Helper()
-	if panicked == nil {
-		return
-	}
-	if !strings.HasPrefix(fmt.Sprint(panicked), "deadlock: ") {
-		panic(panicked)
-	}
-	if t.Failed() {
-		t.FailNow() // it stopped halfway
-	}
-	all := make([]byte, 4<<20)
-	var left []string
-	for stack := range strings.SplitSeq(string(all[:runtime.Stack(all, true)]), "\n\n") {
-		if strings.Contains(stack, bubble) && !strings.Contains(stack, "\ntesting/synctest.") {
-			left = append(left, stack)
-		}
-	}
-	t.Fatalf("fairtest: these goroutines would wait for ever:\n\n%s", strings.Join(left, "\n\n"))
 }
 
 // Config returns config with the kit's network and clock, for code that makes its own loops
@@ -117,8 +84,9 @@ func (k *Kit) Config(config loop.Config) loop.Config {
 	return config
 }
 
-// now also orders what the test did before it last settled ahead of what a loop does on
-// waking. A timer alone would not, and the race detector would say so.
+// now is the loops' clock. A loop reads it on waking, and Settle writes settles, so the load
+// shows the race detector that what the test did before settling comes first. A loop that only a
+// timer has woken would otherwise seem to race with the test.
 func (k *Kit) now() time.Duration {
 	k.settles.Load()
 	return time.Since(k.start)
@@ -132,7 +100,8 @@ func (k *Kit) exit(p *loop.PanicError) {
 	k.exited.Store(true)
 }
 
-// Loop returns the kit's own loop, which has the default configuration.
+// Loop returns the kit's own loop, which has the default configuration. It is not
+// goroutine-safe.
 func (k *Kit) Loop() *loop.Loop {
 	k.t.Helper()
 	if k.main == nil {
@@ -141,7 +110,7 @@ func (k *Kit) Loop() *loop.Loop {
 	return k.main
 }
 
-// NewLoop starts a further loop, which ends with the test.
+// NewLoop starts a further loop, which ends with the test. It is not goroutine-safe.
 func (k *Kit) NewLoop(config loop.Config) *loop.Loop {
 	k.t.Helper()
 	l, err := loop.New(k.Config(config))
@@ -150,7 +119,7 @@ func (k *Kit) NewLoop(config loop.Config) *loop.Loop {
 	return l
 }
 
-// NewGroup starts a group, which ends with the test.
+// NewGroup starts a group, which ends with the test. It is not goroutine-safe.
 func (k *Kit) NewGroup(config loop.GroupConfig) *loop.Group {
 	k.t.Helper()
 	config.Config = k.Config(config.Config)
@@ -160,8 +129,8 @@ func (k *Kit) NewGroup(config loop.GroupConfig) *loop.Group {
 	return g
 }
 
-// Settle returns once nothing more can happen until time passes. Call it after acting on a
-// loop or a connection directly.
+// Settle returns once nothing more can happen until time passes. Call it after acting on a loop
+// or a connection directly. It is not goroutine-safe.
 func (k *Kit) Settle() {
 	k.settles.Add(1)
 	if synctest.Wait(); k.exited.Load() {
@@ -169,23 +138,24 @@ func (k *Kit) Settle() {
 	}
 }
 
-// Advance lets time pass, and settles. Each timer on the way fires at its own time, those
-// of package time too. A connection's timeouts can be one loop.Config.WheelTick late.
+// Advance lets time pass, and settles. Each timer on the way fires at its own time, those of
+// package time too. A connection's timeouts can be one loop.Config.WheelTick late. It is not
+// goroutine-safe.
 func (k *Kit) Advance(d time.Duration) {
 	k.Settle()
 	time.Sleep(d)
 	k.Settle()
 }
 
-// Do runs fn on the kit's loop, and settles.
+// Do runs fn on the kit's loop, and settles. It is not goroutine-safe.
 func (k *Kit) Do(fn func()) {
 	k.t.Helper()
 	k.check(k.Loop().Execute(fn))
 	k.Settle()
 }
 
-// Shutdown begins a graceful shutdown of the loops that the kit has started, and settles.
-// A loop's State and Done tell when that has ended.
+// Shutdown begins a graceful shutdown of the loops that the kit has started, and settles. A
+// loop's State and Done tell when that has ended. It is not goroutine-safe.
 func (k *Kit) Shutdown() {
 	k.shutDown(context.Background())
 	k.Settle()

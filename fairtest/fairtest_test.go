@@ -191,6 +191,22 @@ func TestDatagrams(t *testing.T) {
 	})
 }
 
+func TestDatagramsReachAServerOnAllAddresses(t *testing.T) {
+	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
+		server, err := transport.ListenPacket(k.Loop(), ":53", transport.PacketHandlerFunc(func(c *transport.PacketConn, _ []byte, from netip.AddrPort) {
+			assert.NoError(t, c.WriteTo([]byte(from.String()), from))
+		}), transport.PacketConfig{})
+		require.NoError(t, err)
+		for _, address := range []string{"192.0.2.7:1000", "[2001:db8::7]:1000"} {
+			peer := k.NewPacketPeer(address)
+			peer.Send(server.Addr(), "who am I?")
+			got := peer.Received()
+			require.Len(t, got, 1)
+			assert.Equal(t, address, got[0].Data)
+		}
+	})
+}
+
 func TestTLS(t *testing.T) {
 	fairtest.Run(t, func(t *testing.T, k *fairtest.Kit) {
 		certificate, roots := certtest.New(t, "app.example")

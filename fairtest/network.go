@@ -9,7 +9,7 @@ import (
 	"github.com/fairloop/fairloop/transport"
 )
 
-// Listen serves handler on the kit's loop, at a free TCP address.
+// Listen serves handler on the kit's loop, at a free TCP address. It is not goroutine-safe.
 func (k *Kit) Listen(handler transport.Handler, config transport.Config) *transport.Server {
 	k.t.Helper()
 	server, err := transport.Listen(k.Loop(), "tcp://127.0.0.1:0", handler, config)
@@ -18,7 +18,7 @@ func (k *Kit) Listen(handler transport.Handler, config transport.Config) *transp
 	return server
 }
 
-// Dial connects a new peer to a TCP or Unix address, and settles.
+// Dial connects a new peer to a TCP or Unix address, and settles. It is not goroutine-safe.
 func (k *Kit) Dial(addr net.Addr) *Peer {
 	k.t.Helper()
 	conn, err := k.DialContext(context.Background(), addr.Network(), addr.String())
@@ -26,7 +26,8 @@ func (k *Kit) Dial(addr net.Addr) *Peer {
 	return k.NewPeer(conn)
 }
 
-// Connect is Listen and then Dial, for a test that needs one connection.
+// Connect is Listen and then Dial, for a test that needs one connection. It is not
+// goroutine-safe.
 func (k *Kit) Connect(handler transport.Handler, config transport.Config) *Peer {
 	k.t.Helper()
 	return k.Dial(k.Listen(handler, config).Addr())
@@ -45,8 +46,8 @@ type Upstream struct {
 	kit *Kit
 }
 
-// NewUpstream listens until the test ends, at an address as package transport reads it. A
-// host name, as in "db.example:5432", can be dialled from then on.
+// NewUpstream listens until the test ends, at an address as package transport reads it. A host
+// name, as in "db.example:5432", can be dialled from then on. It is not goroutine-safe.
 func (k *Kit) NewUpstream(address string) *Upstream {
 	k.t.Helper()
 	network, address := splitScheme(address, "tcp")
@@ -56,7 +57,8 @@ func (k *Kit) NewUpstream(address string) *Upstream {
 	return &Upstream{listener, k}
 }
 
-// Next settles, and returns the next connection. It fails the test if there is none.
+// Next settles, and returns the next connection. It fails the test if there is none. It is not
+// goroutine-safe.
 func (u *Upstream) Next() *Peer {
 	u.kit.t.Helper()
 	if u.kit.Settle(); !isReadable(u.Listener) {
@@ -75,55 +77,4 @@ func splitScheme(address, fallback string) (network, rest string) {
 		return strings.ToLower(scheme), rest
 	}
 	return fallback, address
-}
-
-// A PacketPeer is a UDP socket of the test's.
-type PacketPeer struct {
-	kit  *Kit
-	conn net.PacketConn
-}
-
-// A Datagram is what a [PacketPeer] has received.
-type Datagram struct {
-	Data string
-	From net.Addr
-}
-
-// packetRoom keeps a peer from dropping a burst that the test has yet to look at.
-const packetRoom = 64 << 20
-
-// NewPacketPeer opens a UDP socket until the test ends, at an address such as
-// "192.0.2.7:0" or "dns.example:53".
-func (k *Kit) NewPacketPeer(address string) *PacketPeer {
-	k.t.Helper()
-	network, address := splitScheme(address, "udp")
-	conn, err := k.network.ListenPacket(network, address, backend.Options{ReceiveBuffer: packetRoom})
-	k.check(err)
-	k.sockets = append(k.sockets, conn)
-	return &PacketPeer{k, conn}
-}
-
-// Addr returns the peer's own address. It is goroutine-safe, and does not wait.
-func (p *PacketPeer) Addr() net.Addr { return p.conn.LocalAddr() }
-
-// Send sends each datagram to a *net.UDPAddr, and settles after each.
-func (p *PacketPeer) Send(to net.Addr, datagrams ...string) {
-	p.kit.t.Helper()
-	for _, data := range datagrams {
-		_, err := p.conn.WriteTo([]byte(data), to)
-		p.kit.check(err)
-		p.kit.Settle()
-	}
-}
-
-// Received settles, and returns the datagrams that have arrived since the last call.
-func (p *PacketPeer) Received() (datagrams []Datagram) {
-	p.kit.t.Helper()
-	p.kit.Settle()
-	for room := make([]byte, 64<<10); isReadable(p.conn); {
-		n, from, err := p.conn.ReadFrom(room)
-		p.kit.check(err)
-		datagrams = append(datagrams, Datagram{string(room[:n]), from})
-	}
-	return datagrams
 }

@@ -35,7 +35,7 @@ type Peer struct {
 }
 
 // NewPeer makes a peer of a connection on the kit's network, such as a *tls.Conn over one from
-// DialContext. It settles, and closes conn when the test ends.
+// DialContext. It settles, and closes conn when the test ends. It is not goroutine-safe.
 func (k *Kit) NewPeer(conn net.Conn) *Peer {
 	p := &Peer{kit: k, conn: conn, earlier: make(chan struct{})}
 	p.changed.L = &p.mu
@@ -87,11 +87,12 @@ func (p *Peer) inTurn(step func()) {
 	p.kit.Settle()
 }
 
-// Addr returns the peer's own address, which is the handler's RemoteAddr.
+// Addr returns the peer's own address, which is the handler's RemoteAddr. It is goroutine-safe.
 func (p *Peer) Addr() net.Addr { return p.conn.LocalAddr() }
 
 // Send sends each part and settles after it, so that the handler reads the stream cut at just
-// those places, and after every 64 KiB. What the other end has no room for waits.
+// those places, and after every 64 KiB. What the other end has no room for waits. It is not
+// goroutine-safe.
 func (p *Peer) Send(parts ...string) {
 	for _, part := range parts {
 		p.update(func() { p.unsent += len(part) })
@@ -110,7 +111,7 @@ func (p *Peer) write(piece []byte) {
 	})
 }
 
-// Trickle sends data one byte at a time.
+// Trickle sends data one byte at a time. It is not goroutine-safe.
 func (p *Peer) Trickle(data string) {
 	for i := range len(data) {
 		p.Send(data[i : i+1])
@@ -118,14 +119,15 @@ func (p *Peer) Trickle(data string) {
 }
 
 // Unsent returns how many bytes the other end has not made room for, in steps of 64 KiB. The
-// network itself holds 128 KiB each way.
+// network itself holds 128 KiB each way. It is not goroutine-safe.
 func (p *Peer) Unsent() (n int) {
 	p.kit.Settle()
 	p.update(func() { n = p.unsent })
 	return n
 }
 
-// Received returns what has arrived since the last call, or the next 16 MiB or so of it.
+// Received returns what has arrived since the last call, or the next 16 MiB or so of it. It is
+// not goroutine-safe.
 func (p *Peer) Received() (data string) {
 	p.kit.Settle()
 	p.update(func() { data, p.received = string(p.received), nil })
@@ -133,7 +135,7 @@ func (p *Peer) Received() (data string) {
 	return data
 }
 
-// Expect fails the test unless Received returns want.
+// Expect fails the test unless Received returns want. It is not goroutine-safe.
 func (p *Peer) Expect(want string) {
 	p.kit.t.Helper()
 	got := p.Received()
@@ -153,7 +155,7 @@ func (p *Peer) Expect(want string) {
 }
 
 // Err returns nil while the other end may still send, io.EOF once the peer has read up to its
-// FIN, and an error that wraps syscall.ECONNRESET after a reset.
+// FIN, and an error that wraps syscall.ECONNRESET after a reset. It is not goroutine-safe.
 func (p *Peer) Err() (err error) {
 	p.kit.Settle()
 	p.update(func() {
@@ -165,10 +167,11 @@ func (p *Peer) Err() (err error) {
 	return err
 }
 
-// StopReading leaves further input in the network, and then with its sender.
+// StopReading leaves further input in the network, and then with its sender. It is not
+// goroutine-safe.
 func (p *Peer) StopReading() { p.setStopped(true, time.Unix(1, 0)) }
 
-// ResumeReading undoes StopReading.
+// ResumeReading undoes StopReading. It is not goroutine-safe.
 func (p *Peer) ResumeReading() { p.setStopped(false, time.Time{}) }
 
 func (p *Peer) setStopped(stopped bool, deadline time.Time) {
@@ -180,7 +183,7 @@ func (p *Peer) setStopped(stopped bool, deadline time.Time) {
 	p.kit.Settle()
 }
 
-// CloseWrite sends FIN behind what was sent, and goes on reading.
+// CloseWrite sends FIN behind what was sent, and goes on reading. It is not goroutine-safe.
 func (p *Peer) CloseWrite() {
 	p.kit.t.Helper()
 	half, ok := p.conn.(interface{ CloseWrite() error })
@@ -190,8 +193,8 @@ func (p *Peer) CloseWrite() {
 	p.inTurn(func() { _ = half.CloseWrite() }) // Err tells of a reset
 }
 
-// Close closes the connection, and drops what is unsent. As in TCP, input that is unread or
-// that comes later is answered with a reset.
+// Close closes the connection, and drops what is unsent. As in TCP, input that is unread or that
+// comes later is answered with a reset. It is not goroutine-safe.
 func (p *Peer) Close() {
 	p.kit.Settle()
 	_ = p.close() // Err tells of a reset
@@ -207,7 +210,7 @@ func (p *Peer) close() error {
 	return p.conn.Close()
 }
 
-// Reset ends a TCP connection with RST.
+// Reset ends a TCP connection with RST. It is not goroutine-safe.
 func (p *Peer) Reset() {
 	p.kit.t.Helper()
 	p.kit.Settle()

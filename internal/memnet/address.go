@@ -19,10 +19,11 @@ type place struct {
 	name     string
 }
 
+// A binding is a socket's claim on a place, for one IP address or for all.
 type binding struct {
 	place
 	ip            netip.Addr
-	shared, only6 bool
+	shared, only6 bool // SO_REUSEPORT and IPV6_V6ONLY
 	listener      *Listener
 	packets       *PacketConn
 }
@@ -105,8 +106,8 @@ func (n *Network) lookUp(host string, binds bool) (netip.Addr, error) {
 	return n.names[name], nil
 }
 
-// bind claims b's place, or a free one if it has none. The caller holds n.mu, as for the
-// next three.
+// bind claims b's place, or a free one if it has none. The caller holds n.mu, as do those
+// of unbind, freePlace and route.
 func (n *Network) bind(b *binding) error {
 	if b.port == 0 && b.name == "" {
 		b.place = n.freePlace(b.protocol)

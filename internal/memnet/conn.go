@@ -32,7 +32,7 @@ type Conn struct {
 	end
 }
 
-// An end is the part of a Conn that outlives a change of handle.
+// An end is the part of a Conn that outlives Network.TakeOver.
 type end struct {
 	peer          *Conn
 	local, remote net.Addr
@@ -48,7 +48,8 @@ type end struct {
 	failure syscall.Errno
 
 	finSent, finReceived bool
-	broken, resets       bool
+	broken               bool // RST has arrived
+	resets               bool // Close sends RST
 }
 
 func (n *Network) newConn(local net.Addr, options backend.Options) *Conn {
@@ -63,13 +64,6 @@ func (n *Network) newConn(local net.Addr, options backend.Options) *Conn {
 	c.changed.L, c.inbound = &n.mu, *bytes.NewBuffer(c.small[:0])
 	return c
 }
-
-func (c *Conn) lock() *Conn {
-	c.changed.L.Lock()
-	return c
-}
-
-func (c *Conn) unlock() { c.changed.L.Unlock() }
 
 // LocalAddr is that of net.Conn.
 func (c *Conn) LocalAddr() net.Addr { return c.local }

@@ -54,8 +54,7 @@ func (n *Network) connect(ctx context.Context, to *binding, options backend.Opti
 
 // Accept is that of net.Listener.
 func (l *Listener) Accept() (net.Conn, error) {
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
+	defer l.lock().unlock()
 	if err := l.until(false, l.hasClient); err != nil {
 		return nil, &net.OpError{Op: "accept", Net: l.binding.protocol, Addr: l.Addr(), Err: err}
 	}
@@ -69,15 +68,13 @@ func (l *Listener) hasClient() bool { return len(l.queue) > 0 }
 
 // Ready reports whether Accept would return at once.
 func (l *Listener) Ready(bool) bool {
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
+	defer l.lock().unlock()
 	return l.closed || l.hasClient()
 }
 
 // Ignore makes further clients wait, as for a host that does not answer.
 func (l *Listener) Ignore() {
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
+	defer l.lock().unlock()
 	l.backlog = 0
 }
 
@@ -86,8 +83,7 @@ func (l *Listener) Addr() net.Addr { return l.binding.addr() }
 
 // Close resets the clients that have not been accepted.
 func (l *Listener) Close() error {
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
+	defer l.lock().unlock()
 	if err := l.shut(); err != nil {
 		return err
 	}
@@ -100,8 +96,7 @@ func (l *Listener) Close() error {
 }
 
 func (l *Listener) move() (*Listener, error) {
-	l.network.mu.Lock()
-	defer l.network.mu.Unlock()
+	defer l.lock().unlock()
 	if err := l.shut(); err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
 
 	"github.com/fairloop/fairloop/backend"
@@ -44,6 +45,9 @@ func New() *Network {
 
 // Listen opens a TCP or Unix listener. A Unix name has no file.
 func (n *Network) Listen(network, address string, options backend.Options) (net.Listener, error) {
+	if isUDP(network) {
+		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
+	}
 	l := &Listener{network: n, options: options, backlog: backlog}
 	l.changed.L = &n.mu
 	if err := n.open(network, address, options, func(b *binding) { l.binding, b.listener = b, l }); err != nil {
@@ -54,12 +58,17 @@ func (n *Network) Listen(network, address string, options backend.Options) (net.
 
 // ListenPacket opens a UDP socket.
 func (n *Network) ListenPacket(network, address string, options backend.Options) (net.PacketConn, error) {
+	if !isUDP(network) {
+		return nil, &net.OpError{Op: "listen", Net: network, Err: net.UnknownNetworkError(network)}
+	}
 	c := n.newPacketConn(options)
 	if err := n.open(network, address, options, func(b *binding) { c.binding, b.packets = b, c }); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
+
+func isUDP(network string) bool { return strings.HasPrefix(network, "udp") }
 
 func (n *Network) open(network, address string, options backend.Options, attach func(*binding)) error {
 	b, err := n.resolve(network, address, true)

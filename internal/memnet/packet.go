@@ -56,15 +56,13 @@ func (c *PacketConn) canRead() bool { return len(c.queue) > 0 || c.refused }
 
 // Ready reports whether a read, or else a write, would return at once.
 func (c *PacketConn) Ready(write bool) bool {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
+	defer c.lock().unlock()
 	return write || c.closed || c.canRead()
 }
 
 // Await returns when Ready would be true.
 func (c *PacketConn) Await(write bool) {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
+	defer c.lock().unlock()
 	if !write {
 		_ = c.until(false, c.canRead) // the read fails too
 	}
@@ -72,8 +70,7 @@ func (c *PacketConn) Await(write bool) {
 
 // ReadFrom is that of net.UDPConn.
 func (c *PacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
+	defer c.lock().unlock()
 	err := c.until(false, c.canRead)
 	if err == nil {
 		err = c.takeRefusal()
@@ -105,8 +102,7 @@ func (c *PacketConn) Write(p []byte) (int, error) { return c.WriteTo(p, c.Remote
 
 // WriteTo is that of net.UDPConn.
 func (c *PacketConn) WriteTo(p []byte, addr net.Addr) (int, error) {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
+	defer c.lock().unlock()
 	udp, _ := addr.(*net.UDPAddr)
 	to := udp.AddrPort()
 	if err := c.send(p, to.Addr().Unmap(), to.Port()); err != nil {
@@ -159,8 +155,7 @@ func (c *PacketConn) opError(op string, err error) error {
 
 // Close is that of net.UDPConn.
 func (c *PacketConn) Close() error {
-	c.network.mu.Lock()
-	defer c.network.mu.Unlock()
+	defer c.lock().unlock()
 	if err := c.shut(); err != nil {
 		return c.opError("close", err)
 	}

@@ -15,6 +15,14 @@ type waiter struct {
 	timers    [2]*time.Timer
 }
 
+// lock returns w, for "defer w.lock().unlock()".
+func (w *waiter) lock() *waiter {
+	w.changed.L.Lock()
+	return w
+}
+
+func (w *waiter) unlock() { w.changed.L.Unlock() }
+
 // until waits for ready, unless the socket closes or its deadline passes. The caller holds
 // the lock.
 func (w *waiter) until(write bool, ready func() bool) error {
@@ -33,8 +41,7 @@ func (w *waiter) until(write bool, ready func() bool) error {
 }
 
 func (w *waiter) alert() {
-	w.changed.L.Lock()
-	defer w.changed.L.Unlock()
+	defer w.lock().unlock()
 	w.changed.Broadcast()
 }
 
@@ -46,8 +53,7 @@ func side(write bool) int {
 }
 
 func (w *waiter) setDeadline(write bool, deadline time.Time) error {
-	w.changed.L.Lock()
-	defer w.changed.L.Unlock()
+	defer w.lock().unlock()
 	if w.closed {
 		return net.ErrClosed
 	}
