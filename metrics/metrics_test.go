@@ -84,6 +84,7 @@ func TestTrafficAndTime(t *testing.T) {
 		_, err = io.ReadFull(conn, make([]byte, 2))
 		require.NoError(t, err)
 
+		looptest.Until(t, "the send has completed", func() bool { return server.Stats().BytesOut > 0 })
 		values := afterTask()
 		for name, want := range map[string]float64{
 			"fairloop_server_connections" + label:                1,

@@ -39,7 +39,7 @@ var loopSeries = []series[loopReading]{
 		func(r loopReading) float64 { return float64(r.PendingTasks) }},
 	{"task_delay_seconds", gauge, "Time that the loop lately took to get through its task queue.",
 		func(r loopReading) float64 { return r.TaskDelay.Seconds() }},
-	{"pending_timers", gauge, "Scheduled timers, without the timeouts on the wheel.",
+	{"pending_timers", gauge, "Scheduled timers, without timeouts such as those of connections.",
 		func(r loopReading) float64 { return float64(r.PendingTimers) }},
 	{"timer_delay_seconds", gauge, "How overdue the earliest timer is that has yet to join the task queue.",
 		func(r loopReading) float64 { return r.TimerDelay.Seconds() }},

@@ -42,6 +42,7 @@ func TestWebSocketCollector(t *testing.T) {
 			}
 		}
 		looptest.Until(t, "the bad client has gone", func() bool { return server.Stats().Conns == 1 })
+		looptest.On(t, l, func() {}) // by which the handler has returned
 
 		registry := prometheus.NewPedanticRegistry()
 		registry.MustRegister(metrics.NewWebSocketCollector("chat", server))

@@ -13,9 +13,10 @@ const minWindow = time.Second
 // A ratioWindow measures the achieved ratio lately, since an average from the
 // loop's start would hide a change.
 type ratioWindow struct {
-	mu          sync.Mutex
-	start, next loop.Stats
-	nextAt      time.Duration
+	mu     sync.Mutex
+	start  loop.Stats // the reading that the ratio is measured from
+	next   loop.Stats // replaces it once this is minWindow old
+	nextAt time.Duration
 }
 
 // read returns the counters, and the ratio since an earlier reading that is at least

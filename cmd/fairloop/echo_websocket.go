@@ -1,12 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -17,11 +15,7 @@ import (
 	"github.com/fairloop/fairloop/websocket"
 )
 
-const (
-	maxEchoedMessage = 32 << 20
-	// upgradeTimeout bounds the wait for a request.
-	upgradeTimeout = 10 * time.Second
-)
+const maxEchoedMessage = 32 << 20
 
 // listenWebSocket echoes messages on any path.
 func (f *serveFlags) listenWebSocket(group *loop.Group, config transport.Config, logger *slog.Logger) (*service, error) {
@@ -42,18 +36,13 @@ func (f *serveFlags) listenWebSocket(group *loop.Group, config transport.Config,
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: echo, ReadTimeout: upgradeTimeout, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
+	server := &http.Server{Handler: echo, ReadTimeout: requestTimeout}
 	server.SetKeepAlivesEnabled(false) // a request that is not upgraded is refused
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("WebSocket is no longer served", "error", err)
-		}
-	}()
 	url := f.scheme() + "://" + listener.Addr().String()
 	return &service{
 		url:        url,
 		collectors: []prometheus.Collector{metrics.NewCollector(nil, listener.Server()), metrics.NewWebSocketCollector(url, echo)},
-		stop:       func() { _ = server.Close() }, // upgraded connections are left to the loops' shutdown
+		stop:       serveHTTP(server, listener, logger), // upgraded connections are left to the loops' shutdown
 	}, nil
 }
 

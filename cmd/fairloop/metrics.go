@@ -1,11 +1,9 @@
 package main
 
 import (
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,11 +18,5 @@ func serveMetrics(listener net.Listener, logger *slog.Logger, own ...prometheus.
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("metrics are no longer served", "error", err)
-		}
-	}()
-	return func() { _ = server.Close() }
+	return serveHTTP(&http.Server{Handler: mux, ReadHeaderTimeout: requestTimeout}, listener, logger)
 }

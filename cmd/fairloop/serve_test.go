@@ -46,7 +46,8 @@ type served struct {
 }
 
 func serve(t *testing.T, kind backend.Kind, args ...string) *served {
-	s := &served{Cmd: exec.CommandContext(looptest.Context(t), os.Args[0], append([]string{"serve", "-loops", "2", "-backend", kind.String()}, args...)...)}
+	common := []string{"serve", "-loops", "2", "-backend", kind.String(), "-drain-timeout", looptest.Patience.String()}
+	s := &served{Cmd: exec.CommandContext(looptest.Context(t), os.Args[0], append(common, args...)...)}
 	s.Env, s.Stderr = append(os.Environ(), asCommand+"=1"), os.Stderr
 	stdout, err := s.StdoutPipe()
 	require.NoError(t, err)

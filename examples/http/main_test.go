@@ -27,10 +27,14 @@ func TestCurl(t *testing.T) {
 
 func TestWrk(t *testing.T) {
 	exampletest.Each(t, func(t *testing.T, server *exampletest.Server) {
-		report := exampletest.Run(t, "wrk", "-t1", "-c8", "-d1s", "--timeout", "30s", "http://"+server.Addr+"/")
-		assert.Regexp(t, `\b[1-9]\d* requests in`, report)
-		assert.NotContains(t, report, "Socket errors")
-		assert.NotContains(t, report, "Non-2xx")
+		// On a busy machine a second can pass without one request.
+		looptest.Until(t, "wrk is answered", func() bool {
+			report := exampletest.Run(t, "wrk", "-t1", "-c8", "-d1s", "--timeout", "30s", "http://"+server.Addr+"/")
+			require.NotContains(t, report, "Socket errors")
+			require.NotContains(t, report, "Non-2xx")
+			require.Contains(t, report, " requests in")
+			return !strings.Contains(report, " 0 requests in")
+		})
 	})
 }
 

@@ -26,8 +26,7 @@ var (
 )
 
 func main() {
-	var web website
-	replaced := make(chan struct{})
+	web, replaced := newWebsite(), make(chan struct{})
 	listen := func(loops loop.Set, addr string) (net.Addr, error) {
 		// Whatever else can fail belongs before this: a process that dies takes its clients along.
 		h, err := takeOver(*pidFile)
@@ -38,12 +37,12 @@ func main() {
 		if err != nil {
 			return nil, err
 		}
-		if err := cmp.Or(serveUDP(loops, h), web.serve(loops, h)); err != nil {
+		if err := cmp.Or(serveUDP(loops, h), serveHTTP(loops, h, web)); err != nil {
 			return nil, err
 		}
 		return address, h.ready(replaced)
 	}
-	example.Main(example.Program{Addr: "tcp://127.0.0.1:7005", Listen: listen, Done: replaced, Stop: web.stop})
+	example.Main(example.Program{Addr: "tcp://127.0.0.1:7005", Listen: listen, Done: replaced, Stop: web.Shutdown})
 }
 
 func answer(request []byte) []byte { return fmt.Appendf(nil, "%d %s\n", os.Getpid(), request) }

@@ -69,10 +69,20 @@ func (s *service) launch(cmd *exec.Cmd, kind backend.Kind) {
 	s.output = bufio.NewReader(reader)
 }
 
+// nextLine skips the warnings that a loop gives when a busy machine holds it up.
+func (s *service) nextLine() (string, error) {
+	for {
+		line, err := s.output.ReadString('\n')
+		if !strings.Contains(line, "a callback held the loop") && !strings.Contains(line, "the loop is stuck") {
+			return line, err
+		}
+	}
+}
+
 // await returns what follows text in the next line of output, which must have it.
 func (s *service) await(text string) string {
 	s.Helper()
-	line, err := s.output.ReadString('\n')
+	line, err := s.nextLine()
 	require.NoError(s, err)
 	_, rest, found := strings.Cut(line, text)
 	require.True(s, found, "got %q, want %q", line, text)
@@ -97,9 +107,9 @@ func (s *service) signal(signal syscall.Signal) { require.NoError(s, syscall.Kil
 // stop waits until every process has let go of the output.
 func (s *service) stop() {
 	s.signal(syscall.SIGTERM)
-	rest, err := io.ReadAll(s.output)
-	require.NoError(s, err)
-	assert.Empty(s, string(rest))
+	rest, err := s.nextLine()
+	assert.Empty(s, rest)
+	require.Equal(s, io.EOF, err)
 }
 
 // A client makes one request, with no second try, and returns the reply.

@@ -66,6 +66,8 @@ func TestGoodbyeIsEncrypted(t *testing.T) {
 		client.Send("STARTTLS\r\n")
 		client.Line()
 		client.Secure(config)
+		client.Send("NOOP\r\n") // so that the server has ended its handshake too
+		client.Line()
 		stopped := make(chan error, 1)
 		go func() { stopped <- server.Stop() }()
 		assert.Equal(t, "421 localhost is shutting down\r\n", client.Rest())

@@ -18,7 +18,7 @@ import (
 	"github.com/fairloop/fairloop/transport"
 )
 
-const drainTimeout = 3 * time.Second
+var drainTimeout = flag.Duration("drain-timeout", 3*time.Second, "how long connections may drain after SIGINT or SIGTERM")
 
 // A Program is one example.
 type Program struct {
@@ -82,7 +82,7 @@ func (p Program) run(kind backend.Kind) error {
 	}
 	stopSignals() // so that a second one ends the program at once
 
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), *drainTimeout)
 	defer cancel()
 	if p.Stop != nil {
 		err = p.Stop(ctx)

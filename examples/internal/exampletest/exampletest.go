@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"crypto/tls"
 	"errors"
+	"flag"
 	"io"
 	"net"
 	"os"
@@ -32,6 +33,8 @@ func Main(m *testing.M, main func()) {
 	if os.Getenv(asProgram) == "" {
 		os.Exit(m.Run())
 	}
+	// A busy machine must not turn a graceful end into an abort.
+	_ = flag.Set("drain-timeout", looptest.Patience.String()) // echo has no such flag
 	main()
 }
 
