@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/cloudflare/tableflip"
 
@@ -117,10 +118,7 @@ func (h *handover) ready(replaced chan<- struct{}) error {
 	go func() {
 		defer close(replaced)
 		for range hangUps {
-			err := h.upgrader.WaitForParent(context.Background())
-			if err == nil {
-				err = h.upgrader.Upgrade()
-			}
+			err := h.upgrade()
 			if err == nil {
 				return
 			}
@@ -128,4 +126,18 @@ func (h *handover) ready(replaced chan<- struct{}) error {
 		}
 	}()
 	return h.upgrader.Ready()
+}
+
+// upgrade starts the next process, once the previous one has gone.
+func (h *handover) upgrade() error {
+	if err := h.upgrader.WaitForParent(context.Background()); err != nil {
+		return err
+	}
+	for {
+		// Upgrade learns of the exit a moment after WaitForParent, and exports no error for that.
+		if err := h.upgrader.Upgrade(); err == nil || err.Error() != "parent hasn't exited" {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
