@@ -69,7 +69,10 @@ func (o *Output) Held() int {
 	if o == nil {
 		return 0
 	}
-	return o.blocks + max(o.pieces.Cap()-keptPieces, 0)*int(unsafe.Sizeof(piece{}))
+	if o.pieces.Cap() <= keptPieces {
+		return o.blocks
+	}
+	return o.blocks + o.pieces.Cap()*int(unsafe.Sizeof(piece{})) + cap(o.parts)*int(unsafe.Sizeof([]byte{}))
 }
 
 // Shared returns the size of the slices that o has entered in a ledger.
