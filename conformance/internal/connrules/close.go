@@ -205,9 +205,7 @@ func (s *scene) holdOutlastsEOF() {
 
 // replyFromPool has a worker answer w with "reply" once finish is called.
 func (s *scene) replyFromPool(w *watched) (finish func()) {
-	pool, err := loop.NewPool(loop.PoolConfig{Workers: 1})
-	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, pool.Shutdown(context.Background())) })
+	pool := s.pool(1)
 	working, finish := context.WithCancel(context.Background())
 	s.Cleanup(finish)
 	require.NoError(s, loop.Submit(pool, w.Conn, func() ([]byte, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/race"
 	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -143,7 +144,7 @@ func (s *scene) impossibleCount() {
 }
 
 func (s *scene) inputIsPoisoned() {
-	if !rig.RaceBuild() {
+	if !race.Enabled {
 		s.Skip("it needs -race")
 	}
 	var retained []byte

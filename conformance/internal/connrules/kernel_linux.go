@@ -4,7 +4,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"syscall"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -36,12 +35,10 @@ func linuxRules() []rule {
 
 func mappings() int64 { return sys.Mappings() }
 
-// withoutWaiting makes a read or write that does not wait.
-func (p *farEnd) withoutWaiting(call func(int, []byte) (int, error), data []byte) (n int, err error) {
-	raw, err := p.halfCloser.(syscall.Conn).SyscallConn()
-	require.NoError(p.s, err)
-	require.NoError(p.s, raw.Control(func(fd uintptr) { n, err = call(int(fd), data) }))
-	return max(n, 0), err
+// sayUrgently takes the last byte of text out of the stream, unless that has SO_OOBINLINE.
+func (p *farEnd) sayUrgently(text string) {
+	p.s.Helper()
+	p.s.control(p.halfCloser, func(fd int) error { return unix.Send(fd, []byte(text), unix.MSG_OOB) })
 }
 
 // closedPort binds an address without listening, so that nothing else can.

@@ -15,6 +15,7 @@ import (
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/race"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -168,7 +169,7 @@ func (s *scene) echoDoesNotAllocate() {
 	if rig.Descriptors.Present() {
 		looptest.NeedUnix(s, "each call on a socket of Windows allocates")
 	}
-	if rig.RaceBuild() {
+	if race.Enabled {
 		s.Skip("with -race, sync.Pool drops items at random")
 	}
 	server := s.listen("tcp", transport.HandlerFunc(echoInput), transport.Options{IdleTimeout: time.Hour})

@@ -151,13 +151,12 @@ func (s *scene) pastBoundaries(network string) {
 	w, peer := s.pair(network, s.spy(nil), transport.Options{})
 	s.settle()
 	release := looptest.Block(s, s.loop())
-	_, err := peer.withoutWaiting(func(fd int, data []byte) (int, error) {
-		if network == "unix" {
-			return unix.SendmsgN(fd, data[:2], unix.UnixRights(int(s.tempFile(nil).Fd())), nil, 0)
-		}
-		return unix.SendmsgN(fd, data, nil, nil, unix.MSG_OOB) // the last byte leaves the stream
-	}, []byte("ab!"))
-	require.NoError(s, err)
+	if network == "unix" {
+		rights := unix.UnixRights(int(s.tempFile(nil).Fd()))
+		s.control(peer.halfCloser, func(fd int) error { return unix.Sendmsg(fd, []byte("ab"), rights, nil, 0) })
+	} else {
+		peer.sayUrgently("ab!")
+	}
 	peer.say("cd")
 	release()
 	w.awaitInput([]byte("abcd"))

@@ -81,10 +81,7 @@ func (s *scene) streamsRestWithAnyOption() {
 		peer.echoes(rig.Payload(256 * kib))
 		s.rests()
 
-		_, err := peer.withoutWaiting(func(fd int, data []byte) (int, error) {
-			return unix.SendmsgN(fd, data, nil, nil, unix.MSG_OOB)
-		}, []byte("!"))
-		require.NoError(s, err)
+		peer.sayUrgently("!")
 		if o.name == unix.SO_OOBINLINE {
 			peer.hear("!")
 		}
@@ -115,12 +112,9 @@ func (s *scene) datagramsRestWithAnyOption() {
 
 // Each send leaves a timestamp in the socket's error queue, which polls report for good.
 func (s *scene) restsWithErrorQueue() {
-	var options transport.Options
-	options.Socket.Control = func(fd uintptr) error {
-		return unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_TIMESTAMPING,
-			unix.SOF_TIMESTAMPING_TX_SCHED|unix.SOF_TIMESTAMPING_SOFTWARE|unix.SOF_TIMESTAMPING_OPT_TSONLY)
-	}
-	w, peer := s.dialledPair("tcp", s.spy(echoInput), options)
+	stamps := socketOption{"SO_TIMESTAMPING", unix.SOL_SOCKET, unix.SO_TIMESTAMPING,
+		unix.SOF_TIMESTAMPING_TX_SCHED | unix.SOF_TIMESTAMPING_SOFTWARE | unix.SOF_TIMESTAMPING_OPT_TSONLY}
+	w, peer := s.dialledPair("tcp", s.spy(echoInput), transport.Options{Socket: stamps.options()})
 	peer.ping()
 	s.rests()
 	data := rig.Payload(rig.HugePayload())
@@ -135,10 +129,7 @@ func (s *scene) restsWithUrgentData() {
 	w, peer := s.pair("tcp", s.spy(nil), transport.Options{})
 	release := looptest.Block(s, s.loop())
 	peer.say("before")
-	_, err := peer.withoutWaiting(func(fd int, data []byte) (int, error) {
-		return unix.SendmsgN(fd, data, nil, nil, unix.MSG_OOB)
-	}, []byte("!"))
-	require.NoError(s, err)
+	peer.sayUrgently("!")
 	peer.say(" after")
 	release()
 	w.awaitInput([]byte("before after"))

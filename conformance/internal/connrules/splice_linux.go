@@ -4,8 +4,6 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/sys"
 )
@@ -21,10 +19,7 @@ func (s *scene) forwardPastUrgentData() {
 	t.client.carries(rig.Payload(mib), t.upstream)
 	resume := t.in.Suspend()
 	t.client.say("before")
-	_, err := t.client.withoutWaiting(func(fd int, p []byte) (int, error) {
-		return len(p), syscall.Sendto(fd, p, syscall.MSG_OOB, nil)
-	}, []byte("!"))
-	require.NoError(s, err)
+	t.client.sayUrgently("!")
 	t.client.say("after")
 	t.client.finish()
 	resume()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/race"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -138,7 +139,7 @@ func (s *scene) loopOnlyMethods() {
 		"StartTLS":   func() { _ = w.StartTLS(transport.TLSServer, nil, nil) },
 		"Key.Set":    func() { new(transport.Key[int]).Set(w.Conn, 1) },
 	} {
-		if s.on(call); rig.RaceBuild() { // other builds do not pay for the check
+		if s.on(call); race.Enabled { // other builds do not pay for the check
 			message := "transport: " + name + " was called off the connection's loop"
 			assert.PanicsWithValue(s, message, call)
 			looptest.On(s, elsewhere, func() { assert.PanicsWithValue(s, message, call) })
