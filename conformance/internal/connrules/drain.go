@@ -177,6 +177,9 @@ func (s *scene) timerKeepsDialling() {
 
 func (s *scene) shutdownFreesPort() {
 	address := loopbackTCP
+	if rig.LoopbackRange.Present() {
+		address = "tcp://127.0.0.78:0" // where no other program's tests can take the port meanwhile
+	}
 	for range rig.Effort(20, 4) {
 		g := s.group(1)
 		server := s.listenOn(g, address, s.spy(nil), transport.Config{})
