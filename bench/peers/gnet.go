@@ -130,7 +130,8 @@ func (t gnetTask) Run(context.Context) error {
 	return nil
 }
 
-// Inlining this would keep the compiler from inlining the calls within its result.
+// gnetExecutor returns what queues a task on l. Inlining it would keep the compiler from
+// inlining the calls within its result.
 //
 //go:noinline
 func gnetExecutor(l gnet.EventLoop) func(func()) {

@@ -83,7 +83,7 @@ func setAndGet(job workload.Job, each int) (metric.Sample, error) {
 	if err != nil || len(lines) != 3 {
 		return nil, fmt.Errorf("redis-benchmark printed %q", &table)
 	}
-	sample := metric.Sample{metric.ClientBusy: 100 * float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(elapsed)}
+	sample := metric.Sample{metric.ClientBusy: metric.Percent(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), elapsed)}
 	// The tests' own rates leave out the program's start.
 	var seconds float64
 	for _, line := range lines[1:] {

@@ -51,10 +51,7 @@ func nbioUpgrader(job workload.Job) *websocket.Upgrader {
 	upgrader := websocket.NewUpgrader()
 	upgrader.KeepaliveTime, upgrader.MessageLengthLimit = 0, workload.MaxBurst // or each message resets a timer
 	upgrader.OnMessage(func(c *websocket.Conn, kind websocket.MessageType, message []byte) {
-		members := room.of(&job, c, message)
-		if members == nil {
-			_ = c.WriteMessage(kind, message)
-		}
+		members := room.route(&job, c, message, func() { _ = c.WriteMessage(kind, message) })
 		for _, member := range members {
 			_ = member.WriteMessage(kind, message)
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/fairloop/fairloop/bench/internal/contestant"
 	"github.com/fairloop/fairloop/bench/internal/system"
+	"github.com/fairloop/fairloop/bench/internal/wire"
 )
 
 // notInstalled says what a contestant needs, and this machine lacks.
@@ -51,7 +52,8 @@ func output(ctx context.Context, program string, args ...string) (string, error)
 	return string(text), nil
 }
 
-// startProgram picks the port itself, since to Redis port zero means no TCP.
+// startProgram runs a server and waits until it listens. It picks the port itself, since
+// to Redis port zero means no TCP.
 func startProgram(command func(port string) *exec.Cmd) (contestant.Subject, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -64,7 +66,7 @@ func startProgram(command func(port string) *exec.Cmd) (contestant.Subject, erro
 	}
 	subject := contestant.ListeningAt(free.Addr())
 	subject.PID = cmd.Process.Pid
-	for range 1000 {
+	for end := time.Now().Add(wire.SetUpTimeout); time.Now().Before(end); {
 		var conn net.Conn
 		if conn, err = net.Dial("tcp", free.Addr().String()); err == nil {
 			return subject, conn.Close()

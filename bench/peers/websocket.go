@@ -28,10 +28,11 @@ type audience[C any] struct {
 	members []C
 }
 
-// of returns whom a message from c goes to, or nil if it is only echoed. Members are
-// never removed, since each turn's first connection starts a new audience.
-func (a *audience[C]) of(job *workload.Job, c C, message []byte) []C {
+// route returns whom a message from c goes to, or else calls echo. Members are never
+// removed, since each turn's first connection starts a new audience.
+func (a *audience[C]) route(job *workload.Job, c C, message []byte, echo func()) []C {
 	if job.Kind != workload.WSBroadcast {
+		echo()
 		return nil
 	}
 	a.mu.Lock()
@@ -43,6 +44,7 @@ func (a *audience[C]) of(job *workload.Job, c C, message []byte) []C {
 		a.members = nil
 	}
 	a.members = append(a.members, c)
+	echo() // under the lock, since gorilla panics if a broadcast overlaps it
 	return nil
 }
 
@@ -73,9 +75,8 @@ type gwsHandler struct {
 // OnMessage leaves the errors of writes to the next read, as the other handlers do.
 func (h *gwsHandler) OnMessage(c *gws.Conn, message *gws.Message) {
 	defer message.Close()
-	members := h.room.of(&h.job, c, message.Bytes())
+	members := h.room.route(&h.job, c, message.Bytes(), func() { _ = c.WriteMessage(message.Opcode, message.Bytes()) })
 	if members == nil {
-		_ = c.WriteMessage(message.Opcode, message.Bytes())
 		return
 	}
 	broadcaster := gws.NewBroadcaster(message.Opcode, message.Bytes())
@@ -115,9 +116,8 @@ func startGorilla(job workload.Job) (contestant.Subject, error) {
 			if err != nil || kind == gorilla.TextMessage && !utf8.Valid(message.Bytes()) {
 				return
 			}
-			members := room.of(&job, c, message.Bytes())
+			members := room.route(&job, c, message.Bytes(), func() { _ = c.WriteMessage(kind, message.Bytes()) })
 			if members == nil {
-				_ = c.WriteMessage(kind, message.Bytes())
 				continue
 			}
 			prepared, err := gorilla.NewPreparedMessage(kind, message.Bytes())
@@ -151,10 +151,7 @@ func startCoder(job workload.Job) (contestant.Subject, error) {
 			if err != nil || kind == coder.MessageText && !utf8.Valid(message.Bytes()) {
 				return
 			}
-			members := room.of(&job, c, message.Bytes())
-			if members == nil {
-				_ = c.Write(ctx, kind, message.Bytes())
-			}
+			members := room.route(&job, c, message.Bytes(), func() { _ = c.Write(ctx, kind, message.Bytes()) })
 			for _, member := range members {
 				_ = member.Write(ctx, kind, message.Bytes())
 			}

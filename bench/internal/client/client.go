@@ -22,7 +22,7 @@ func For(p workload.Params) Client {
 		return soakClient
 	case p.Segmented():
 		return echoBursts
-	case !system.Controls:
+	case !system.CanPin:
 		return repeatExchanges
 	default:
 		return generateLoad

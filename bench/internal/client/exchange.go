@@ -58,7 +58,7 @@ func (g *generator) handle(e *backend.Event) {
 	case e.Op == backend.Receive && e.More:
 		g.received(c, e.Data)
 	case e.Op == backend.Send && (e.Err == 0 || e.Err == syscall.EAGAIN):
-		if c.unsent[0] = c.unsent[0][max(e.N, 0):]; len(c.unsent[0]) > 0 {
+		if c.unsent[0] = c.unsent[0][e.N:]; len(c.unsent[0]) > 0 {
 			g.backend.Start(backend.Writable, c.socket)
 		}
 	case e.Op == backend.Writable && e.Err == 0:

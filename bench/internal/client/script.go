@@ -9,11 +9,9 @@ import (
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
-const (
-	// variants is how many different requests a script takes in turn, so that a
-	// stale reply, or another connection's, is seen to be wrong.
-	variants = 8
-)
+// variants is how many different requests a script takes in turn, so that a
+// stale reply, or another connection's, is seen to be wrong.
+const variants = 8
 
 // An exchange is a burst of requests, and the bytes that must come back.
 type exchange struct{ request, reply []byte }

@@ -28,7 +28,7 @@ type Contestant struct {
 	WarmUp time.Duration
 }
 
-// TakesPart reports whether it serves a kind of workload.
+// TakesPart reports whether it serves a kind of workload. It is goroutine-safe.
 func (c Contestant) TakesPart(kind workload.Kind) bool {
 	_, ok := c.Kinds[kind]
 	return ok

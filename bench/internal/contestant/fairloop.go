@@ -123,7 +123,7 @@ func startTLS(next transport.Handler) (transport.Handler, error) {
 	config, err := wire.TLSConfig()
 	return transport.HandlerFunc(func(c *transport.Conn, data []byte) int {
 		write(c, data[:1])
-		_ = c.StartTLS(transport.TLSServer, config, func() { c.SetHandler(next) }) // as in write
+		_ = c.StartTLS(transport.TLSServer, config, func() { c.SetHandler(next) }) // it fails only on a closed connection
 		return len(data)
 	}), err
 }
@@ -138,7 +138,8 @@ func fileService(job workload.Job) (Service[*transport.Conn], error) {
 	return downloads(write, func(c *transport.Conn) { _ = c.SendFile(file, 0, int64(size)) }), err
 }
 
-// Inlining this would keep the compiler from inlining the calls within its result.
+// executor returns what queues a task on l. Inlining it would keep the compiler from
+// inlining the calls within its result.
 //
 //go:noinline
 func executor(l *loop.Loop) func(func()) {

@@ -54,10 +54,12 @@ func runAfterFunc(job workload.Job) (Subject, error) {
 		return nil
 	}
 	return timeTimers(job.Timers, directly, func(i int, delay time.Duration) {
-		if t := timers[i]; t != nil && job.Kind == workload.TimerReset {
+		switch t := timers[i]; {
+		case t == nil:
+		case job.Kind == workload.TimerReset:
 			t.Reset(delay)
 			return
-		} else if t != nil {
+		default:
 			t.Stop()
 		}
 		timers[i] = time.AfterFunc(delay, func() {})

@@ -88,7 +88,7 @@ func flood(runners []Runner, work func()) {
 			work()
 			r.Execute(task)
 		}
-		// A runner that has a whole backlog first cannot starve the one who fills it.
+		// The runner fills its own queue. Its first tasks could starve another goroutine that did.
 		r.Execute(func() {
 			for range backlog {
 				r.Execute(task)

@@ -45,7 +45,7 @@ type Suite struct {
 }
 
 // Main runs the command. It returns [flag.ErrHelp] after -h, and a [UsageError]
-// for bad arguments.
+// for bad arguments. It waits for the run to end, and is goroutine-safe.
 func (s Suite) Main(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if len(args) == 2 && args[0] == childArg {
 		stdin, err := system.PollableStdin()
@@ -111,7 +111,7 @@ func (s Suite) run(ctx context.Context, o options, stdout, stderr io.Writer) (re
 	if err != nil {
 		return report.Report{}, err
 	}
-	if !system.Controls {
+	if !system.CanPin {
 		notes = append(notes, "Off Linux no process is pinned, and the client costs as much as a server, so differences look smaller.")
 	}
 	if len(h.cpus) < 2 {
@@ -123,7 +123,7 @@ func (s Suite) run(ctx context.Context, o options, stdout, stderr io.Writer) (re
 	if o.soakFor > 0 {
 		return report.Report{}, h.soakAll(ctx, workloads[0].Params, contestants, stdout)
 	}
-	results := report.Report{Machine: report.DescribeMachine(len(h.cpus)), Notes: append(notes, versions(ctx, contestants)...)}
+	results := report.Report{Machine: system.DescribeMachine(len(h.cpus)), Notes: append(notes, versions(ctx, contestants)...)}
 	if results.Rows, err = h.runAll(ctx, workloads, contestants); err == nil {
 		err = results.Failure()
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/fairloop/fairloop/bench/internal/report"
 	"github.com/fairloop/fairloop/bench/internal/wire"
 	"github.com/fairloop/fairloop/bench/internal/workload"
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 // faulty is a server that passes its input through spoil.
@@ -140,10 +141,11 @@ func TestFixedRateCountsLatencyFromTheSchedule(t *testing.T) {
 }
 
 func TestSoak(t *testing.T) {
-	for _, name := range []string{"uring", "epoll", "portable"} {
-		t.Run(name, func(t *testing.T) {
+	for _, kind := range looptest.Kinds() {
+		t.Run(kind.String(), func(t *testing.T) {
+			looptest.Require(t, kind)
 			t.Parallel()
-			out, err := command(t, "-soak", "700ms", "-conns", "40", "-rate", "1000", "-only", name)
+			out, err := command(t, "-soak", "700ms", "-conns", "40", "-rate", "1000", "-only", kind.String())
 			require.NoError(t, err)
 			assert.Contains(t, out, "passed")
 		})

@@ -108,7 +108,7 @@ func (h *harness) takeTurn(ctx context.Context, e *entrant, job workload.Job) (e
 	}
 	if err == nil {
 		e.result.Samples = append(e.result.Samples, sample)
-		if !job.SingleUse() && system.Controls {
+		if !job.SingleUse() && system.CanPin {
 			return system.Suspend(e.process.cmd.Process)
 		}
 	}

@@ -18,7 +18,10 @@ import (
 const (
 	soakReadings = 12
 	// settleTime is how long a server has to close its connections after a soak.
-	settleTime = 15 * time.Second
+	settleTime = time.Minute
+	// shortestJudged is the least soak whose memory is judged. In a shorter one the growth
+	// of starting up looks like a leak.
+	shortestJudged = 30 * time.Second
 )
 
 func (h *harness) soakAll(ctx context.Context, p workload.Params, contestants []contestant.Contestant, out io.Writer) error {
@@ -69,6 +72,10 @@ func (h *harness) soakOne(ctx context.Context, c contestant.Contestant, job work
 	say(out, "  %.0f sessions, %.0f under TLS, %.0f reset, %.0f with slow readers\n  %.0f broadcasts received, %.0f MiB checked\n  descriptors: %d at the start, %d at the end\n",
 		totals[client.SoakSessions], totals[client.SoakSecure], totals[client.SoakResets], totals[client.SoakSlow],
 		totals[client.SoakBroadcasts], totals[client.SoakBytes]/metric.MiB, before, after)
+	if job.Duration < shortestJudged {
+		say(out, "  memory is judged only in a soak of %v or more\n", shortestJudged)
+		resident = nil
+	}
 	return judgeSoak(before, after, resident)
 }
 

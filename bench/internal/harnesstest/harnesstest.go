@@ -12,10 +12,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/bench/internal/harness"
 	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/report"
 	"github.com/fairloop/fairloop/bench/internal/workload"
+	"github.com/fairloop/fairloop/internal/looptest"
 )
 
 // Measure runs a suite and returns its report.
@@ -47,9 +49,16 @@ func Samples() (rows []workload.Workload) {
 // one is not, up to longest.
 func Work(t *testing.T, s harness.Suite, w workload.Workload, contestant string, longest time.Duration) (err error) {
 	t.Helper()
+	args := []string{"-workload", w.Name, "-only", contestant, "-conns", "2", "-downloads", "2", "-timers", "1000", "-cores", "1", "-repeats", "1"}
+	if w.Segmented() || w.Kind == workload.UDPBurst { // whole bursts nearly fill a socket's buffer, and a lost datagram is an error
+		args = append(args, "-depth", "4")
+	}
+	var kind backend.Kind
+	if kind.UnmarshalText([]byte(contestant)) == nil {
+		looptest.Require(t, kind)
+	}
 	for turn := 10 * time.Millisecond; turn <= longest; turn *= 3 {
-		r := Measure(t, s, "-workload", w.Name, "-only", contestant,
-			"-conns", "2", "-downloads", "2", "-timers", "1000", "-cores", "1", "-duration", turn.String(), "-repeats", "1")
+		r := Measure(t, s, append(args, "-duration", turn.String())...)
 		require.Len(t, r.Rows, 1)
 		if err = idle(r.Rows[0]); err == nil {
 			break

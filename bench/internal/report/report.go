@@ -1,4 +1,5 @@
-// Package report turns the figures of a run into tables and charts.
+// Package report turns the figures of a run into tables and charts. Its methods are
+// goroutine-safe, except [Result.Fail].
 package report
 
 import (
@@ -7,12 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/fairloop/fairloop/bench/internal/metric"
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
@@ -21,14 +18,6 @@ type Report struct {
 	Machine string   `json:"machine"`
 	Notes   []string `json:"notes,omitempty"`
 	Rows    []Row    `json:"rows"`
-}
-
-// A Row is a workload and its results.
-type Row struct {
-	workload.Workload
-	Turn    time.Duration `json:"turn_ns"`
-	Repeats int           `json:"repeats"`
-	Results []Result      `json:"results"`
 }
 
 // Read merges saved runs, in the order of the catalog. A row replaces an earlier one
@@ -74,17 +63,6 @@ func readOne(path string) (r Report, err error) {
 	return r, nil
 }
 
-// DescribeMachine names the processor, the system and the version of Go.
-func DescribeMachine(cores int) string {
-	// Either file may be missing, and then its part is empty.
-	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
-	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	_, model, _ := strings.Cut(string(cpuinfo), "model name\t: ")
-	model, _, _ = strings.Cut(model, "\n")
-	kernel := strings.TrimSpace(runtime.GOOS + " " + string(release))
-	return fmt.Sprintf("%s, %d cores, %s, %s", cmp.Or(model, runtime.GOARCH), cores, kernel, runtime.Version())
-}
-
 // Failure joins the errors of the contestants.
 func (r Report) Failure() error {
 	var failures []error
@@ -96,38 +74,4 @@ func (r Report) Failure() error {
 		}
 	}
 	return errors.Join(failures...)
-}
-
-// BaselineName is what a backend is called where it runs a workload's baseline.
-func BaselineName(backend, baseline string) string { return backend + "-" + baseline }
-
-// rival returns who is best in m among the named contestants and backend's baselines,
-// or without names, among the peers. Where m does not rank, it is the first of them.
-func (r Row) rival(backend string, names []string, m metric.Metric) (best Result) {
-	for _, result := range r.Results {
-		named := slices.ContainsFunc(names, func(name string) bool {
-			return result.Contestant == name || result.Contestant == BaselineName(backend, name)
-		})
-		eligible, value := named || len(names) == 0 && result.isPeer(), result.Median(m)
-		if eligible && value > 0 && (best.Contestant == "" || m.Ratio(value, best.Median(m)) > 1) {
-			best = result
-		}
-	}
-	return best
-}
-
-// Summary gives each contestant's main figure on one line.
-func (r Row) Summary() string {
-	return r.figures(r.Metric, func(Result) bool { return true }) + " " + metric.Headings[r.Metric]
-}
-
-// figures lists the chosen contestants, each with its median.
-func (r Row) figures(m metric.Metric, chosen func(Result) bool) string {
-	var parts []string
-	for _, result := range r.Results {
-		if chosen(result) {
-			parts = append(parts, result.Contestant+" "+cell(result.Median(m), ""))
-		}
-	}
-	return strings.Join(parts, ", ")
 }

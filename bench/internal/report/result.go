@@ -18,7 +18,8 @@ type Result struct {
 
 func (r Result) isPeer() bool { return !r.Ours && !r.Baseline }
 
-// Fail drops the figures too: those of a server that went wrong do not count.
+// Fail records err, unless it is nil. It drops the figures too, since those of a server
+// that went wrong do not count.
 func (r *Result) Fail(err error) {
 	if err != nil {
 		r.Error, r.Samples = err.Error(), nil
@@ -44,7 +45,8 @@ func (r Result) Median(m metric.Metric) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// usual is the range of sorted values. Of five or more, it leaves out the least and the greatest.
+// usual returns the range of sorted values. Of five or more, it leaves out the least and
+// the greatest.
 func usual(values []float64) (low, high float64) {
 	switch {
 	case len(values) < 2:

@@ -115,7 +115,7 @@ func (r Row) verdict(targets []workload.Target, backend string, m metric.Metric,
 		missed = t.Ratio > 0 && (math.IsNaN(ratio) || ratio < t.Ratio && (!tie || t.Ratio != 1))
 	}
 	switch {
-	case !missed || t.Backend == "" && backend == "portable": // whose targets name it
+	case !missed || t.Backend == "" && backend == "portable": // only a target that names it holds for portable
 		return text
 	case markdown:
 		return bold + text + bold

@@ -15,11 +15,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/fairloop/fairloop/internal/sys"
 )
 
-// Controls reports whether processes can be pinned and suspended here, and whether
+// CanPin reports whether processes can be pinned and suspended here, and whether
 // the load generator can run.
-const Controls = true
+const CanPin = true
 
 // AllowedCPUs returns the cores that this process may use.
 func AllowedCPUs() ([]int, error) {
@@ -112,24 +114,7 @@ func Descriptors(pid int) (int, error) {
 }
 
 // Duplicate returns another descriptor for a socket, which Go's poller does not watch.
-func Duplicate(conn syscall.Conn) (int32, error) {
-	var fd int
-	err := control(conn, func(original int) (err error) {
-		fd, err = unix.FcntlInt(uintptr(original), unix.F_DUPFD_CLOEXEC, 0)
-		return os.NewSyscallError("fcntl", err)
-	})
-	return int32(fd), err
-}
-
-func control(conn syscall.Conn, call func(fd int) error) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var callErr error
-	err = raw.Control(func(fd uintptr) { callErr = call(int(fd)) })
-	return errors.Join(err, callErr)
-}
+func Duplicate(conn syscall.Conn) (int32, error) { return sys.DuplicateOf(conn) }
 
 // Discard waits for input on a TCP connection, and drops up to len(scratch) bytes of
 // it in the kernel, without a copy.

@@ -13,9 +13,9 @@ import (
 	"syscall"
 )
 
-// Controls reports whether processes can be pinned and suspended here, and whether
+// CanPin reports whether processes can be pinned and suspended here, and whether
 // the load generator can run.
-const Controls = false
+const CanPin = false
 
 var errNotLinux = fmt.Errorf("this part of the benchmark needs Linux: %w", errors.ErrUnsupported)
 

@@ -23,7 +23,8 @@ func CPUTime(pid int) time.Duration {
 
 var getProcessMemoryInfo = windows.NewLazySystemDLL("psapi.dll").NewProc("GetProcessMemoryInfo")
 
-// memoryCounters is PROCESS_MEMORY_COUNTERS.
+// memoryCounters is PROCESS_MEMORY_COUNTERS. Windows is told its size, and fills it
+// within the call.
 type memoryCounters struct {
 	_          [2]uint32
 	_          uintptr

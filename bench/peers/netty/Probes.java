@@ -12,7 +12,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.IntConsumer;
 import java.util.stream.LongStream;
 
-/** The workloads in which Netty times itself, as bench/probe.go does for Go. */
+/** The workloads in which Netty times itself, as contestant/probe.go does for Go. */
 final class Probes {
   private static final Runnable NOTHING = () -> {};
 
@@ -41,6 +41,9 @@ final class Probes {
 
   private static Map<String, Double> percentiles(LongStream.Builder nanos) {
     long[] sorted = nanos.build().toArray();
+    if (sorted.length == 0) { // a busy machine can take up a whole short turn
+      return Map.of();
+    }
     Arrays.sort(sorted);
     return Map.of(
         "p50_us", sorted[sorted.length / 2] / 1e3,
