@@ -33,8 +33,10 @@ const (
 	Closed
 )
 
+// A segment holds tasks as unsafe.Pointers, since there is no atomic func. That is sound:
+// a func value is one pointer, to its closure, and the collector follows either type.
 type segment struct {
-	tasks [segmentSize]unsafe.Pointer // a func value is one pointer; nil until stored
+	tasks [segmentSize]unsafe.Pointer // nil until stored
 	lazy  [segmentSize]bool           // published by the store of the task
 }
 
@@ -69,7 +71,8 @@ func (q *Queue) entry(ticket uint64) *atomic.Pointer[segment] {
 	return &q.directory[ticket/segmentSize&uint64(len(q.directory)-1)]
 }
 
-// Push adds a task, which is not nil. It is goroutine-safe.
+// Push adds a task, which is not nil. A lazy one does not by itself make the queue Due.
+// It is goroutine-safe.
 func (q *Queue) Push(task func(), lazy bool) Status {
 	var ticket uint64
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
@@ -97,6 +100,7 @@ func (q *Queue) Push(task func(), lazy bool) Status {
 	return Pushed
 }
 
+// checkRoom returns Pushed if a push with this ticket may go ahead.
 func (q *Queue) checkRoom(ticket uint64) Status {
 	if ticket&closedBit != 0 {
 		return Closed
@@ -109,6 +113,7 @@ func (q *Queue) checkRoom(ticket uint64) Status {
 	return Pushed
 }
 
+// install gives a ticket its segment, unless another producer has just done so.
 func (q *Queue) install(ticket uint64) *segment {
 	s := segments.Get().(*segment)
 	if q.entry(ticket).CompareAndSwap(nil, s) {

@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-// Error changes an error of package net, so that errors.Is finds both errnos in it.
+// Error changes an error of package net, in place, so that errors.Is finds both errnos in it.
+// It is goroutine-safe while nothing else has err.
 func Error(err error) error {
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		if native, ok := errors.AsType[syscall.Errno](call.Err); ok && Errno(native) != native {

@@ -13,9 +13,9 @@ import (
 
 // A Gate is the state of one loop's handshake. The zero value is awake.
 type Gate struct {
-	asleep  atomic.Bool   // whoever clears it, other than the loop, owes one wake
+	asleep  atomic.Bool   // a producer that clears it must then wake the loop
 	sent    atomic.Uint64 // wakes made
-	claimed uint64        // wakes owed or made, as far as the loop knows
+	claimed uint64        // times that the loop found it cleared: wakes made or under way
 }
 
 // Asleep reports whether the loop needs a wake. It is goroutine-safe.
