@@ -103,8 +103,8 @@ func (b *epollBackend) enqueue(slot uint32) {
 
 func (b *epollBackend) Process(deliver backend.Deliver) {
 	b.events.DeliverDeferred(deliver)
-	var intake buffer.Intake
-	for n := min(b.ready.Len(), maxEvents); n > 0 && !intake.Full(); n-- {
+	read := 0
+	for n := min(b.ready.Len(), maxEvents); n > 0 && read < buffer.MaxRead; n-- {
 		slot := b.ready.Pop()
 		k := b.sockets.At(slot)
 		k.queued = false
@@ -114,7 +114,7 @@ func (b *epollBackend) Process(deliver backend.Deliver) {
 		}
 		switch {
 		case k.can(backend.Receive):
-			intake.Add(b.receive(deliver, slot))
+			read += b.receive(deliver, slot)
 		case k.can(backend.Readable):
 			k.ready &^= ops.Of(backend.Readable) // a Receive may follow, and needs no new edge
 			b.events.End(deliver, &k.active, backend.Readable, slot, 0)

@@ -174,8 +174,8 @@ func (b *portableBackend) gather() bool {
 
 func (b *portableBackend) Process(deliver backend.Deliver) {
 	b.events.DeliverDeferred(deliver)
-	var intake buffer.Intake
-	for n := min(b.ready.Len(), maxBatch); n > 0 && !intake.Full(); n-- {
+	read := 0
+	for n := min(b.ready.Len(), maxBatch); n > 0 && read < buffer.MaxRead; n-- {
 		index := b.ready.Pop()
 		k := b.slots.At(index)
 		k.queued = false
@@ -185,7 +185,7 @@ func (b *portableBackend) Process(deliver backend.Deliver) {
 		switch {
 		case !k.can(input):
 		case k.active.Has(backend.Receive):
-			intake.Add(b.receive(deliver, index))
+			read += b.receive(deliver, index)
 		default:
 			k.socket.reads++ // its owner is about to read it
 			b.events.End(deliver, &k.active, backend.Readable, index, 0)

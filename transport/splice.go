@@ -12,8 +12,10 @@ const (
 	// is copied again after smallSplices shorter ones in a row.
 	spliceFrom   = 32 << 10
 	smallSplices = 4
-	// spliceLimit bounds one turn, and what is left in memory if the sink is full.
-	spliceLimit = 512 << 10
+	// A turn's size bounds what is left in memory if the sink is full. So it starts at leastSplice,
+	// and doubles up to mostSplice only while the sink takes all of it.
+	leastSplice = 128 << 10
+	mostSplice  = 1 << 20
 )
 
 // A spliceStep is what a splicer is waiting for.
@@ -31,6 +33,7 @@ const (
 type splicer struct {
 	source    *Conn
 	forwarder *forwarder
+	size      int // of the next turn
 	step      spliceStep
 	credit    uint8 // short splices left
 	usesPipe  bool
@@ -49,7 +52,7 @@ func (c *Conn) beginSplicing(f *forwarder) {
 	}
 	x := c.needExtras()
 	if x.splicer == nil {
-		x.splicer = &splicer{source: c}
+		x.splicer = &splicer{source: c, size: leastSplice}
 		x.splicer.takePipe()
 	}
 	if s := x.splicer; s.usesPipe {
@@ -142,7 +145,7 @@ func (s *splicer) TakeTurn() {
 		return
 	}
 	sink := s.forwarder.sink
-	limit := min(spliceLimit, sink.home.options.MaxOutput)
+	limit := min(s.size, sink.home.options.MaxOutput)
 	n, errno := c.home.io.Pipe.Fill(c.fd, limit)
 	if n == 0 {
 		// Urgent data looks like an end to splice. An error is reported only once.
@@ -156,7 +159,11 @@ func (s *splicer) TakeTurn() {
 	c.home.io.FlushLoad += int64(n) + sendLoad
 	c.countReceived(n)
 	c.noteRead(n)
-	sink.writeFromPipe(n)
+	if tookAll := sink.writeFromPipe(n); !tookAll {
+		s.size = leastSplice
+	} else if n == limit {
+		s.size = min(2*s.size, mostSplice)
+	}
 	if s.credit--; n >= spliceFrom {
 		s.credit, c.home.io.Streaming = smallSplices, true
 	}
@@ -181,8 +188,9 @@ func (c *Conn) awaitsNothing() bool {
 	return c.out == nil
 }
 
-// writeFromPipe empties the loop's pipe of its size bytes, whatever becomes of them.
-func (c *Conn) writeFromPipe(size int) {
+// writeFromPipe empties the loop's pipe of its size bytes, whatever becomes of them, and reports
+// whether the socket took them all.
+func (c *Conn) writeFromPipe(size int) bool {
 	pipe := c.home.io.Pipe
 	c.mu.Lock()
 	if c.hasSocketToItself() { // another goroutine may have written by now
@@ -193,7 +201,7 @@ func (c *Conn) writeFromPipe(size int) {
 	}
 	if size == 0 {
 		c.mu.Unlock()
-		return
+		return true
 	}
 	rest := buffer.Get(size)
 	defer rest.Release()
@@ -205,4 +213,5 @@ func (c *Conn) writeFromPipe(size int) {
 	}
 	c.out.Copy(rest.Bytes[:size])
 	_ = c.endWrite() // OnClose reports it
+	return false
 }

@@ -75,8 +75,8 @@ func (b *ringBackend) makeHeavy(slot uint32) {
 
 // readHeavy reads once from each heavy stream that has input, up to the round's bound.
 func (b *ringBackend) readHeavy(deliver backend.Deliver) {
-	var intake buffer.Intake
-	for left := b.readable.Len(); left > 0 && !intake.Full(); left-- {
+	read := 0
+	for left := b.readable.Len(); left > 0 && read < buffer.MaxRead; left-- {
 		slot := b.readable.Pop()
 		k := b.sockets.At(slot)
 		if k.cancelled.Has(backend.Receive) {
@@ -93,7 +93,7 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 		} else if !k.has(staysHeavy) {
 			k.heavy--
 		}
-		if intake.Add(n); n > 0 {
+		if read += n; n > 0 {
 			b.events.Received(deliver, slot, b.large[:n:n])
 		}
 		if n == len(b.large) {

@@ -1,5 +1,9 @@
 package buffer
 
+// MaxRead is the size of a backend's buffer for large reads. It is also where a round stops
+// reading, so that replies leave while they are still in cache.
+const MaxRead = 256 << 10
+
 // An Input is a contiguous run of bytes that grows at the back and is consumed at
 // the front, in time linear in their number. The zero value is empty. No method is
 // goroutine-safe.

@@ -17,8 +17,9 @@ const (
 	guessLimit = 8 << 10
 	// Below shareFrom bytes a copy costs less than a part of its own.
 	shareFrom = 512
-	// SendLimit bounds one send, so that it holds the loop for a fraction of a millisecond.
-	SendLimit = 512 << 10
+	// SendLimit bounds one send, so that it holds the loop for a fraction of a millisecond. Twice
+	// as much is slower, and so is half.
+	SendLimit = 256 << 10
 	// keptPieces is the longest queue that goes back to the pool.
 	keptPieces = 16
 )
