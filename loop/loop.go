@@ -83,6 +83,7 @@ func (l *Loop) run() {
 		l.flush()
 		l.stats.endRound()
 		l.yield()
+		l.flush() // what those goroutines wrote
 	}
 	l.terminate()
 }

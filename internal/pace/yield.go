@@ -24,8 +24,9 @@ type Yielder struct {
 	left     time.Duration // of the loop's slice
 	last     time.Duration // when left was brought up to date
 	nextPoll time.Duration
-	company  int  // yields left before the loop counts as alone
-	long     bool // the others took long slices, and so does the loop
+	waiting  sighting // of goroutines that could run
+	readied  sighting // of goroutines that a poll of the network woke
+	long     bool     // the others took long slices, and so does the loop
 	poller   poller
 }
 
@@ -54,8 +55,20 @@ func (y *Yielder) Slept(d time.Duration) {
 	}
 }
 
-func (y *Yielder) shortSlice() time.Duration {
-	if y.company > 0 {
+func (y *Yielder) shortSlice() time.Duration { return max(y.waiting, y.readied).slice() }
+
+// A sighting counts the looks that are left until the loop takes itself to be alone.
+type sighting int
+
+func (s *sighting) note(found bool) {
+	if *s = max(*s-1, 0); found {
+		*s = patience
+	}
+}
+
+// slice returns the time until the next look.
+func (s sighting) slice() time.Duration {
+	if s > 0 {
 		return sharedSlice
 	}
 	return aloneSlice
@@ -65,19 +78,19 @@ func (y *Yielder) shortSlice() time.Duration {
 // It calls clock once they have.
 func (y *Yielder) Yield(clock func() time.Duration) {
 	start, others := y.last, countGoroutines()
-	if y.company = max(y.company-1, 0); others.waiting > 0 {
-		y.company = patience
-	}
+	y.waiting.note(others.waiting > 0)
 	// An idle processor polls the network by itself. Beside goroutines that never
 	// wait, nothing would until the runtime's monitor does.
 	crowded := y.long && others.waiting > 0
 	polled := others.running >= others.processors && start >= y.nextPoll && !crowded && y.poller.poll()
 	// The goroutines that a poll readies may be behind the loop.
-	if polled && countGoroutines().waiting > 0 || !polled && others.waiting > 0 {
+	readied := polled && countGoroutines().waiting > 0
+	if readied || !polled && others.waiting > 0 {
 		runtime.Gosched()
 	}
 	if y.last = clock(); polled {
-		y.nextPoll = y.last + aloneSlice - sharedSlice
+		y.readied.note(readied)
+		y.nextPoll = y.last + y.readied.slice() - sharedSlice
 	}
 	// The loop's next slice is what each of the others took. It is a little less,
 	// or loops that share a processor would outbid each other.
