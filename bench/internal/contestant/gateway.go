@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/bench/internal/workload"
+	"github.com/fairloop/fairloop/transport"
 )
 
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
@@ -40,8 +41,12 @@ func newUpstream(job workload.Job, dial dialFunc) (call func(message []byte)) {
 // gateway starts a goroutine for each request, since a loop must not block.
 func gateway[C comparable](size int, call func([]byte), post func(C, []byte)) Service[C] {
 	return eachMessage(size, func(c C, request []byte) {
-		message := bytes.Clone(request)
+		message, release := bytes.Clone(request), func() {}
+		if holder, ok := any(c).(*transport.Conn); ok {
+			release = holder.Hold() // as the guide has it, so that a shutdown waits for the reply
+		}
 		go func() {
+			defer release()
 			call(message)
 			post(c, message)
 		}()

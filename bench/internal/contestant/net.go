@@ -1,6 +1,7 @@
 package contestant
 
 import (
+	"context"
 	"crypto/tls"
 	"net"
 	"net/netip"
@@ -29,7 +30,10 @@ func Net() Contestant {
 
 // Listen listens through package net, under TLS if the job's kind has it.
 func Listen(job workload.Job) (net.Listener, error) {
-	listener, err := net.Listen(job.ListenAddr())
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false) // it is on by default, and slows accepting
+	network, address := job.ListenAddr()
+	listener, err := plain.Listen(context.Background(), network, address)
 	if err != nil {
 		return nil, err
 	}
