@@ -112,11 +112,17 @@ func (f *fullQueue) announceRoom() {
 }
 
 func (io *ioState) Post(task func()) error {
-	l := io.loop
-	if !l.posts.put(queuedJob{l.tasks.Tail(), posted(task)}) {
+	err := io.PostLazy(task)
+	if err == nil {
+		io.loop.wake()
+	}
+	return err
+}
+
+func (io *ioState) PostLazy(task func()) error {
+	if l := io.loop; !l.posts.put(queuedJob{l.tasks.Tail(), posted(task)}) {
 		return ErrClosed
 	}
-	l.wake()
 	return nil
 }
 

@@ -182,6 +182,8 @@ func (l *Loop) sleep() bool {
 	return l.io.ready || l.hasWork()
 }
 
+func (io *ioState) Asleep() bool { return io.loop.gate.Asleep() }
+
 // wake ends the loop's sleep. Call it after publishing the work.
 func (l *Loop) wake() {
 	l.gate.Wake(func() { l.io.backend.Wake() })

@@ -16,6 +16,7 @@ const (
 	offerAgain            // kept input deserves another look, as after a pause
 	crossedHigh           // output has passed the high watermark, even if that is over
 	sentElsewhere         // by another goroutine, which cannot tell the clocks
+	replyAwaited          // the handler has left a request for another goroutine to answer
 )
 
 // touch has the loop advance the connection at its next flush. It is goroutine-safe.

@@ -94,8 +94,18 @@ func (c *Conn) Hold() (release func()) {
 	var released atomic.Bool
 	return func() {
 		if !released.Swap(true) {
-			c.afterTasks(c.release)
+			c.releaseAfterTasks()
 		}
+	}
+}
+
+// releaseAfterTasks wakes the loop only for a connection that is waiting to close. One that
+// comes to that later has a loop that is awake, and finds the release.
+func (c *Conn) releaseAfterTasks() {
+	if c.home.loop.InLoop() {
+		c.release()
+	} else if c.home.io.PostLazy(c.release) == nil && c.status().phase == phaseFinishing {
+		c.touch()
 	}
 }
 

@@ -13,6 +13,20 @@ const (
 	directLimit = 256 << 10
 )
 
+// awaitReply follows the handler's input. If nothing has been written, the reply may come from
+// another goroutine. A first reply is left to the loop, since a shutdown waits to hear of it.
+func (c *Conn) awaitReply() {
+	if c.signals.Load() == 0 && c.exchange == exchangeAnswered && c.drain == drainNone {
+		c.signals.Or(replyAwaited)
+	}
+}
+
+// isAwaitedReply is true for one write to each such input, if the loop sleeps. Waking it would
+// cost more than the send. Later writes do wake it, so that a stream of them still shares sends.
+func (c *Conn) isAwaitedReply() bool {
+	return c.signals.Load() == replyAwaited && c.home.io.Asleep() && c.signals.CompareAndSwap(replyAwaited, 0)
+}
+
 // sendDirectly lets a goroutine other than the loop send p itself, behind a little
 // earlier output such as a header, and returns how much of p the kernel took. The
 // caller holds c.mu, which keeps the order and keeps the socket open.

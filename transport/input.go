@@ -142,6 +142,7 @@ func (c *Conn) input(data []byte) {
 	if c.unoffered || c.drain == drainDue {
 		c.touch()
 	}
+	c.awaitReply()
 }
 
 func (c *Conn) offerKept() {

@@ -96,14 +96,21 @@ func (c *Conn) beginWrite(size int, needsRoom bool) error {
 }
 
 func (c *Conn) endWrite() error {
-	switch size := c.out.Len(); {
+	if c.out.Len() > 0 && c.isAwaitedReply() {
+		c.sendDirectly(nil)
+	}
+	size := c.out.Len()
+	switch {
 	case size == 0:
 		c.out = c.out.Discard()
 	case size > int64(c.home.options.HighWatermark) && c.status().pressure == pressureNone:
 		c.setWritable(false)
 	}
 	evicted := c.unlockAndCharge()
-	if c.touch(); evicted {
+	if size > 0 {
+		c.touch()
+	}
+	if evicted {
 		return ErrMemoryBudget
 	}
 	return nil

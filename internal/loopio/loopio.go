@@ -72,6 +72,8 @@ type Services interface {
 	// controls and the results of accepted work, whose number something else
 	// bounds. It is goroutine-safe.
 	Post(task func()) error
+	// PostLazy is Post, but leaves a sleeping loop asleep. It is goroutine-safe.
+	PostLazy(task func()) error
 
 	// Admit is asked before new work starts, such as a dial, and fails with
 	// loop.ErrClosed if that work could keep a shutdown from ending. It is
@@ -83,6 +85,8 @@ type Services interface {
 	// Release ends a Hold. It is goroutine-safe.
 	Release()
 
+	// Asleep reports whether giving the loop work would have to wake it. It is goroutine-safe.
+	Asleep() bool
 	// Held reports whether one callback has now had the loop for longer than its
 	// SlowThreshold. It is cheap and goroutine-safe.
 	Held() bool

@@ -24,7 +24,7 @@ type rule struct {
 func Run(t *testing.T, factory backend.Factory) {
 	runRules(t, factory, slices.Concat(switchRules, startTLSRules, prefaceRules, idleSizeRules, groupRules, heartbeatRules, handoverRules, forwardRules))
 	runRules(t, factory, slices.Concat(linuxRules(), udpServiceRules, offloadRules))
-	runRules(t, factory, slices.Concat(lifecycleRules, inputRules, writeRules, closeRules,
+	runRules(t, factory, slices.Concat(lifecycleRules, inputRules, writeRules, replyRules, closeRules,
 		pressureRules, timeoutRules, shutdownRules, addressRules, listenRules,
 		dialRules, packetRules, loadRules, faultRules, modelRules,
 		honestPeerRules, lingerRules, outliveRules, memoryRules, handshakeRules,
