@@ -201,7 +201,9 @@ func (l *Loop) yield() {
 		l.tick()
 		return l.now
 	})
-	l.stats.phase.Store(phase)
+	if l.stats.phase.Store(phase); phaseOf(phase) != PhaseSelect {
+		l.watch() // which may have lapsed meanwhile
+	}
 }
 
 // linger keeps a submitter until the tasks queued so far have run.
