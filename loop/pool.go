@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/fairloop/fairloop/internal/fifo"
+	"github.com/fairloop/fairloop/internal/loopio"
 )
 
 // ErrPoolFull means that a pool already has as much work as it may hold.
@@ -115,18 +116,11 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 	}
 	p.closed = true
 	p.mu.Unlock()
-	if OnAnyLoop() {
-		return nil
-	}
-	select {
-	case <-p.done:
-		return nil
-	case <-ctx.Done():
-	}
+	return loopio.AwaitShutdown(ctx, OnAnyLoop(), p.hasWorkLeft, p.done)
+}
+
+func (p *Pool) hasWorkLeft() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.accepted == 0 || p.workers == 0 { // the last worker may be on its way out
-		return nil
-	}
-	return ctx.Err()
+	return p.accepted > 0 && p.workers > 0 // the last worker may be on its way out
 }
