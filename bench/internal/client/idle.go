@@ -9,6 +9,9 @@ import (
 	"github.com/fairloop/fairloop/bench/internal/workload"
 )
 
+// settling outlasts the timers that a server sets when it last has work.
+const settling = 300 * time.Millisecond
+
 // idleConns are connections that have had one exchange.
 type idleConns []*session
 
@@ -44,7 +47,7 @@ func measureIdle(job workload.Job, begun func()) (metric.Sample, error) {
 	if err := conns.grow(job, job.Conns); err != nil {
 		return nil, err
 	}
-	time.Sleep(job.WarmUp)
+	time.Sleep(max(job.WarmUp, settling))
 	begun()
 	start, cpu := metric.Clock(), system.CPUTime(job.Server.PID)
 	time.Sleep(job.Duration)

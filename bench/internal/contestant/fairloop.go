@@ -32,7 +32,7 @@ func Fairloop(kind backend.Kind) Contestant {
 	}
 	add(serveStreams, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed,
 		workload.Workers, workload.BesideWorker, workload.BesideNet, workload.File, workload.StartTLSEcho, workload.ProxiedEcho,
-		workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep)
+		workload.Gateway, workload.GatewayAdapter, workload.GatewayPool, workload.GatewaySleep)
 	add(serveWithTasks, workload.Flood, workload.DownloadPlain, workload.DownloadFile, workload.DownloadTLS, workload.Busy, workload.TimerBurst)
 	add(serveGroup, workload.Broadcast)
 	add(serveLockedRoom, workload.MapBroadcast)
@@ -97,6 +97,8 @@ func serveStreams(job workload.Job, group *loop.Group) (subject Subject, err err
 		config.TLS, err = wire.TLSConfig()
 	case workload.GatewayAdapter:
 		plain.service = gateway(job.Size, newUpstream(job, netconn.Dialer{Loops: group}.DialContext), write)
+	case workload.GatewayPool:
+		plain.service, err = pooledGateway(job)
 	case workload.File, workload.DownloadFile:
 		plain.service, err = fileService(job)
 	case workload.ProxiedEcho:

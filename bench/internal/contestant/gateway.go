@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fairloop/fairloop/bench/internal/workload"
+	"github.com/fairloop/fairloop/loop"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -51,4 +52,20 @@ func gateway[C comparable](size int, call func([]byte), post func(C, []byte)) Se
 			post(c, message)
 		}()
 	})
+}
+
+// pooledGateway calls the upstream as the guide calls a database.
+func pooledGateway(job workload.Job) (Service[*transport.Conn], error) {
+	call := newUpstream(job, new(net.Dialer).DialContext)
+	pool, err := loop.NewPool(loop.PoolConfig{Workers: job.Conns})
+	return eachMessage(job.Size, func(c *transport.Conn, request []byte) {
+		message, resume := bytes.Clone(request), c.Suspend()
+		Must(loop.Submit(pool, c, func() ([]byte, error) {
+			call(message)
+			return message, nil
+		}, func(answer []byte, _ error) {
+			write(c, answer)
+			resume()
+		}))
+	}), err
 }

@@ -16,7 +16,7 @@ import (
 func Net() Contestant {
 	kinds := Serving(ServeNet, workload.Echo, workload.UnixEcho, workload.TLSEcho, workload.Churn, workload.Idle, workload.Stream, workload.Framed,
 		workload.Workers, workload.Broadcast, workload.BesideWorker, workload.BesideNet, workload.File, workload.HTTP,
-		workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep, workload.Proxy,
+		workload.Gateway, workload.GatewayAdapter, workload.GatewayPool, workload.GatewaySleep, workload.Proxy,
 		workload.Flood, workload.DownloadPlain, workload.DownloadFile, workload.DownloadTLS, workload.Busy, workload.TimerBurst)
 	kinds[workload.UDPEcho], kinds[workload.UDPBurst], kinds[workload.Dial] = serveNetPackets, serveNetPackets, dialNet
 	for _, kind := range []workload.Kind{workload.Execute, workload.Submit, workload.Call} {

@@ -51,7 +51,7 @@ func netStream(job workload.Job) func(net.Conn) {
 		post = (*netConn).enqueue
 	}
 	var service Service[*netConn]
-	if job.Kind.In(workload.Gateway, workload.GatewayAdapter, workload.GatewaySleep) {
+	if job.Kind.IsGateway() {
 		// The connection has a goroutine already, so that makes the call.
 		call := newUpstream(job, new(net.Dialer).DialContext)
 		service = eachMessage(job.Size, func(c *netConn, message []byte) {

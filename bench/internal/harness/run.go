@@ -65,8 +65,8 @@ func (h *harness) runWorkload(ctx context.Context, w workload.Workload, entrants
 		job.Upstream = server.Addr
 	}
 	repeats := h.repeats
-	if w.Memory { // which takes long, and hardly varies
-		repeats = min(repeats, 2)
+	if w.Memory { // which takes long, and varies only when a collection comes late
+		repeats = min(repeats, 3)
 	}
 	for round := range repeats {
 		for i := range entrants {

@@ -67,6 +67,7 @@ func gateways() []Workload {
 		paced("gateway-sleep", GatewaySleep, 2000, 2*time.Millisecond, 1.2),
 		saturated("saturated-1", Gateway, 1, 1.1),
 		saturated("saturated-64", Gateway, 64, 1.1),
+		saturated("saturated-pool-64", GatewayPool, 64, 1.1),
 		saturated("saturated-netconn-1", GatewayAdapter, 1, 1.3),
 		saturated("saturated-netconn-64", GatewayAdapter, 64, 1.3),
 	}

@@ -35,6 +35,7 @@ const (
 const (
 	Gateway        Kind = "gateway"         // a goroutine calls an upstream through package net
 	GatewayAdapter Kind = "gateway-netconn" // fairloop calls it through netconn instead
+	GatewayPool    Kind = "gateway-pool"    // fairloop calls it from a pool, with input suspended
 	GatewaySleep   Kind = "gateway-sleep"   // the goroutine sleeps in place of the call
 	Proxy          Kind = "proxy"           // each connection is relayed to an upstream
 )
@@ -87,7 +88,10 @@ func (k Kind) Broadcasts() bool { return k == Broadcast || k == MapBroadcast || 
 func (k Kind) Reconnects() bool { return k == Churn || k == WSUpgrade }
 
 // HasUpstream reports whether the contestant connects to an echo server.
-func (k Kind) HasUpstream() bool { return k.In(Dial, Gateway, GatewayAdapter, Proxy) }
+func (k Kind) HasUpstream() bool { return k.In(Dial, Gateway, GatewayAdapter, GatewayPool, Proxy) }
+
+// IsGateway reports whether each request makes a call that blocks.
+func (k Kind) IsGateway() bool { return k.In(Gateway, GatewayAdapter, GatewayPool, GatewaySleep) }
 
 // HasTasks reports whether the server keeps a backlog of tasks beside its I/O.
 func (k Kind) HasTasks() bool {

@@ -78,7 +78,7 @@ func (p Params) Validate() error {
 		return errors.New("a message of one byte would join the audience")
 	case k.In(UDPEcho, UDPBurst) && (p.Size > MaxDatagram || p.Depth > maxSegments || p.Size*p.Depth > maxSegmented):
 		return fmt.Errorf("a datagram has at most %d bytes, and a burst %d datagrams and %d bytes", MaxDatagram, maxSegments, maxSegmented)
-	case p.Depth > 1 && (k.In(Stream, Dial, Gateway, GatewayAdapter, GatewaySleep, WSUpgrade, GRPC) || k.Beside()):
+	case p.Depth > 1 && (k.In(Stream, Dial, WSUpgrade, GRPC) || k.IsGateway() || k.Beside()):
 		return errors.New("it has no depth")
 	case p.Rate > 0 && (k.Broadcasts() || k.Reconnects() || k.Beside() || k.In(KV, Dial, GRPC) || p.Segmented() || p.Memory):
 		return errors.New("it has no fixed rate")
