@@ -15,6 +15,10 @@ import (
 // heavyReads small reads in a row.
 const heavyReads = 8
 
+// Behind longQueue other heavy streams, the next message has usually come by a stream's next
+// turn. Reading again then costs less than a poll.
+const longQueue = 24
+
 func (b *ringBackend) armReceive(slot uint32) {
 	k := b.sockets.At(slot)
 	// Only a poll tells of entries on the error queue, which would otherwise pile up and
@@ -96,7 +100,7 @@ func (b *ringBackend) readHeavy(deliver backend.Deliver) {
 		if read += n; n > 0 {
 			b.events.Received(deliver, slot, b.large[:n:n])
 		}
-		if n == len(b.large) {
+		if n == len(b.large) || n >= bufferSize && b.readable.Len() >= longQueue {
 			b.readable.Push(slot)
 		} else {
 			b.resumeReceive(deliver, slot)
