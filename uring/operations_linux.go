@@ -33,7 +33,7 @@ func (t tag) op() backend.Op { return backend.Op(t >> 32) }
 // A socket is 12 bytes, which every idle connection pays for.
 type socket struct {
 	fd          int32
-	undelivered uint16  // completions of its receive that wait for Process
+	undelivered uint16  // completions with input, or its end, that wait for Process
 	active      ops.Set // operations under way
 	cancelled   ops.Set // those that the caller asked to end
 	met         ops.Set // multishot polls that have seen their event, and are being ended

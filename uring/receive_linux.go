@@ -49,7 +49,9 @@ func (b *ringBackend) probeLimit() {
 func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
 	slot, id, more := tag(c.userData).slot(), uint16(c.flags>>cqeBufferShift), c.flags&cqeMore != 0
 	k := b.sockets.At(slot)
-	k.undelivered--
+	if !c.isInterruption() {
+		k.undelivered--
+	}
 	k.set(hasMultishot, more)
 	if c.res == bufferSize {
 		b.makeHeavy(slot)
@@ -60,13 +62,19 @@ func (b *ringBackend) received(deliver backend.Deliver, c cqe) {
 	if c.flags&cqeBuffer != 0 {
 		b.buffers.recycle(id)
 	}
-	switch errno := c.errno(); {
+	switch {
 	case more:
-	case c.res > 0, errno == unix.ENOBUFS, errno == unix.ECANCELED, errno == unix.EINTR, errno == unix.EAGAIN:
+	case c.res > 0, c.isInterruption():
 		b.unarmed.Push(slot)
 	default:
-		b.finish(deliver, backend.Receive, slot, errno)
+		b.finish(deliver, backend.Receive, slot, c.errno())
 	}
+}
+
+// isInterruption reports whether a receive has ended without news of its stream.
+func (c cqe) isInterruption() bool {
+	errno := c.errno()
+	return errno == unix.ENOBUFS || errno == unix.ECANCELED || errno == unix.EINTR || errno == unix.EAGAIN
 }
 
 func (b *ringBackend) makeHeavy(slot uint32) {

@@ -158,7 +158,9 @@ func (b *ringBackend) collect(c cqe) {
 		}
 	case tagCancel: // it found nothing: the operation has ended by itself
 	case backend.Receive:
-		b.sockets.At(tag(c.userData).slot()).undelivered++
+		if !c.isInterruption() {
+			b.sockets.At(tag(c.userData).slot()).undelivered++
+		}
 		b.completed.Push(c)
 	default:
 		b.completed.Push(c)

@@ -128,6 +128,13 @@ func checkBareHasInput(t *testing.T, b *bareBackend, network string) {
 	assert.Equal(t, "x", string(b.next().Data))
 	assert.False(t, hasInput())
 
+	b.Cancel(backend.Receive, s)
+	_, err := b.Wait(0)
+	require.NoError(t, err)
+	assert.False(t, hasInput(), "a cancel is not input")
+	assert.Equal(t, syscall.ECANCELED, b.next().Err)
+	b.Start(backend.Receive, s)
+
 	require.NoError(t, peer.Close())
 	looptest.Until(t, "the end counts as input", hasInput)
 }
