@@ -20,18 +20,23 @@ import (
 // Their handlers get no more OnData or OnEOF, but every other event. In OnClose, BytesIn and
 // BytesOut are the totals. It is fastest if both are on one loop, and is goroutine-safe.
 func (c *Conn) Forward(other *Conn) {
-	c.step(func() { c.forwardTo(other) })
-	other.step(func() { other.forwardTo(c) })
+	// Until a loop has changed its connection's handler, the old one must get no input.
+	resume, resumeOther := c.Suspend(), other.Suspend()
+	c.forwardTo(other, resume)
+	other.forwardTo(c, resumeOther)
 }
 
-func (c *Conn) forwardTo(sink *Conn) {
-	if c.Closed() {
-		sink.follow(c.Cause())
-		return
-	}
-	c.SetHandler(&forwarder{Handler: *c.handler, sink: sink})
-	c.Link(sink)
+func (c *Conn) forwardTo(sink *Conn, resume func()) {
 	c.Resume()
+	c.step(func() {
+		defer resume()
+		if c.Closed() {
+			sink.follow(c.Cause())
+			return
+		}
+		c.SetHandler(&forwarder{Handler: *c.handler, sink: sink})
+		c.Link(sink)
+	})
 }
 
 // A forwarder stands in front of a connection's handler.
@@ -43,10 +48,14 @@ type forwarder struct {
 func (f *forwarder) Unwrap() any { return f.Handler }
 
 func (f *forwarder) OnData(c *Conn, data []byte) int {
-	_, _ = f.sink.Write(data) // a sink that fails ends c too
 	if len(data) >= spliceFrom {
 		c.beginSplicing(f)
 	}
+	// A sink that is writable has this much room, and pauses c once it is not.
+	if o := f.sink.home.options; o.MaxOutput > o.HighWatermark {
+		data = data[:min(len(data), o.MaxOutput-o.HighWatermark)]
+	}
+	_, _ = f.sink.Write(data) // a sink that fails ends c too
 	return len(data)
 }
 

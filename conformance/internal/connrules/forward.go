@@ -14,6 +14,7 @@ import (
 
 	"github.com/fairloop/fairloop/backend"
 	"github.com/fairloop/fairloop/conformance/internal/rig"
+	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/transport"
 )
 
@@ -23,6 +24,8 @@ var forwardRules = slices.Concat(
 	across("Connections/Forward/SenderWaitsForReader", (*scene).forwardPushesBack, plainTCP, plainUnix),
 	[]rule{
 		{"Connections/Forward/AcrossLoopsWithKeptInput", (*scene).forwardAcrossLoops},
+		{"Connections/Forward/TakesEffectAtOnce", (*scene).forwardAtOnce},
+		{"Connections/Forward/StaysWithinASmallMaxOutput", (*scene).forwardWithinSmallLimit},
 		{"Connections/Forward/FailureFollowsWhatArrived", (*scene).forwardFailure},
 		{"Connections/Forward/FailureDoesNotWaitForEver", (*scene).forwardFailureGivesUp},
 		{"Connections/Forward/CloseAndAbortArePassedOn", (*scene).forwardCloseAndAbort},
@@ -122,6 +125,25 @@ func (s *scene) forwardPushesBack(m medium) {
 	t.client.finish()
 	t.upstream.expect(rig.Payload(sent))
 	t.upstream.expectEOF()
+}
+
+// forwardAtOnce has input reach the loop ahead of the change of handlers.
+func (s *scene) forwardAtOnce() {
+	h := s.spy(nil)
+	in, client := s.pair("unix", h, transport.Options{})
+	out, upstream := s.dialledPair("unix", h, transport.Options{})
+	release := looptest.Block(s, s.loop())
+	in.Forward(out.Conn)
+	client.say("up")
+	upstream.say("down")
+	s.tap.Exact.Store(true)
+	release()
+	upstream.hear("up")
+	client.hear("down")
+}
+
+func (s *scene) forwardWithinSmallLimit() {
+	s.tunnelWith(plainUnix, "unix", transport.Options{HighWatermark: 4 * kib, MaxOutput: 8 * kib}).heavy()
 }
 
 func (s *scene) forwardAcrossLoops() {
