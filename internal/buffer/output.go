@@ -22,6 +22,10 @@ const (
 	SendLimit = 256 << 10
 	// keptPieces is the longest queue that goes back to the pool.
 	keptPieces = 16
+	// Each file holds a descriptor. Past freeFiles, it counts as fileCost bytes of memory, so that
+	// the limits on memory bound those too.
+	freeFiles = 8
+	fileCost  = 64 << 10
 )
 
 // A File is a range of an open file that the Output closes once it is sent.
@@ -45,6 +49,7 @@ type Output struct {
 	memory    int
 	blocks    int // their capacity
 	shared    int // the whole size of each slice in a ledger
+	files     int
 	fileBytes int64
 	parts     [][]byte
 	// lastSent outlives the trip through the pool. A first block that large lets the
@@ -57,23 +62,26 @@ var outputs = sync.Pool{New: func() any { return new(Output) }}
 // NewOutput returns an empty Output.
 func NewOutput() *Output { return outputs.Get().(*Output) }
 
-// Memory returns the number of unsent bytes that are not in files.
+// Memory returns the number of unsent bytes that are not in files, and the cost of the files.
 func (o *Output) Memory() int {
 	if o == nil {
 		return 0
 	}
-	return o.memory
+	return o.memory + o.filesCost()
 }
 
-// Held returns the memory that o alone keeps alive. A short queue's own is left out.
+func (o *Output) filesCost() int { return max(o.files-freeFiles, 0) * fileCost }
+
+// Held returns the memory that o alone keeps alive, and the cost of its files. A short queue's own is left out.
 func (o *Output) Held() int {
 	if o == nil {
 		return 0
 	}
-	if o.pieces.Cap() <= keptPieces {
-		return o.blocks
+	held := o.blocks + o.filesCost()
+	if o.pieces.Cap() > keptPieces {
+		held += o.pieces.Cap()*int(unsafe.Sizeof(piece{})) + cap(o.parts)*int(unsafe.Sizeof([]byte{}))
 	}
-	return o.blocks + o.pieces.Cap()*int(unsafe.Sizeof(piece{})) + cap(o.parts)*int(unsafe.Sizeof([]byte{}))
+	return held
 }
 
 // Shared returns the size of the slices that o has entered in a ledger.
@@ -175,6 +183,7 @@ func (o *Output) disown(p *piece) {
 // AddFile adds a range that is not empty.
 func (o *Output) AddFile(f *File) {
 	o.pieces.Push(piece{file: f})
+	o.files++
 	o.fileBytes += f.Size
 }
 
@@ -206,6 +215,7 @@ func (o *Output) Consume(n int64) *Output {
 			if f.Size > 0 {
 				return o
 			}
+			o.files--
 			_ = f.Close() // it was only read
 		} else {
 			step := int(min(n, int64(len(p.data))))

@@ -31,6 +31,7 @@ var writeRules = []rule{
 	{"Connections/Writes/SharedBuffer", (*scene).sharedBuffer},
 	{"Connections/Writes/SendFile", overBoth((*scene).sendFile)},
 	{"Connections/Writes/FileShorterThanPromised", (*scene).shortFile},
+	{"Connections/Writes/WaitingFilesAreBounded", (*scene).waitingFiles},
 }
 
 func (s *scene) goroutineThenLoop() {
@@ -198,4 +199,18 @@ func (s *scene) shortFile() {
 	w.closesWith(io.ErrUnexpectedEOF)
 	peer.expectReset()
 	s.rests()
+}
+
+// waitingFiles stands for a client that pipelines downloads and never reads.
+func (s *scene) waitingFiles() {
+	const allowed = 8 + mib/(64*kib)
+	w, _ := s.pair("tcp", s.spy(nil), transport.Options{MaxOutput: mib})
+	file := s.tempFile(rig.Payload(mib))
+	release := looptest.Block(s, s.loop())
+	for range allowed + 1 {
+		assert.NoError(s, w.SendFile(file, 0, mib))
+	}
+	assert.ErrorIs(s, w.SendFile(file, 0, mib), transport.ErrOutputLimit)
+	release()
+	w.closesWith(transport.ErrOutputLimit)
 }
