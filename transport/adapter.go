@@ -103,10 +103,15 @@ func (c *Conn) sentNow(call string, n int, errno syscall.Errno) (err error) {
 		err = os.NewSyscallError(call, errno)
 		c.moveLocked(status{write: writeBroken}, err)
 	case c.home.options.timesOutput():
-		c.signals.Or(sentElsewhere)
-		c.touch()
+		c.tellSent()
 	}
 	return err
+}
+
+// tellSent has the loop note a send that it did not make. It is goroutine-safe.
+func (c *Conn) tellSent() {
+	c.signals.Or(sentElsewhere)
+	c.touch()
 }
 
 // awaitEmpty makes the connection unwritable until nothing is queued, and the socket has room.

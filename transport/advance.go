@@ -15,7 +15,7 @@ const (
 	flushRequested uint32 = 1 << iota
 	offerAgain            // kept input deserves another look, as after a pause
 	crossedHigh           // output has passed the high watermark, even if that is over
-	sentElsewhere         // by another goroutine, which cannot tell the clocks
+	sentElsewhere         // by another goroutine, which cannot tell the clocks or a shutdown
 	replyAwaited          // the handler has left a request for another goroutine to answer
 )
 
@@ -84,6 +84,7 @@ func (c *Conn) advance() {
 	signals := c.signals.Swap(0)
 	if signals&sentElsewhere != 0 {
 		c.noteWrite()
+		c.noteAnswer()
 	}
 	if c.status().phase < phaseClosing && c.opened {
 		c.deliverPending(signals)

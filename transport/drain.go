@@ -30,6 +30,12 @@ const (
 	exchangeAnswered
 )
 
+func (c *Conn) noteAnswer() {
+	if c.exchange == exchangeAsked {
+		c.exchange = exchangeAnswered
+	}
+}
+
 func (o *connOwner) Stop(stage loopio.Stage) {
 	switch c := (*Conn)(o); {
 	case stage == loopio.StageAbort:

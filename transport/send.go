@@ -142,9 +142,7 @@ func (c *Conn) awaitRoom() {
 
 // consume drops n bytes of the handler's output, which the socket or a layer has taken.
 func (c *Conn) consume(n int) {
-	if c.exchange == exchangeAsked {
-		c.exchange = exchangeAnswered
-	}
+	c.noteAnswer()
 	c.mu.Lock()
 	c.out, c.loopSending = c.out.Consume(int64(n)), false
 	if c.noteRoom(); c.out != nil {

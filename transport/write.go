@@ -59,7 +59,10 @@ func (c *Conn) writeCopy(p []byte, needsRoom bool) error {
 		return err
 	}
 	if len(p) >= directWrite {
-		p = p[c.sendDirectly(p):]
+		if n := c.sendDirectly(p); n > 0 {
+			p = p[n:]
+			c.tellSent()
+		}
 	}
 	c.out.Copy(p)
 	return c.endWrite()

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/looptest"
 	"github.com/fairloop/fairloop/transport"
 )
@@ -14,7 +15,8 @@ var replyRules = []rule{
 	{"Connections/Replies/LeaveTheLoopAsleep", overBoth((*scene).replyLeavesLoopAsleep)},
 	{"Connections/Replies/FurtherWritesShareTheLoop", (*scene).furtherWritesShareLoop},
 	{"Connections/Replies/ReleaseBeforeEOF", (*scene).releaseBeforeEOF},
-	{"Connections/Replies/EndTheGraceOfAShutdown", (*scene).replyEndsGrace},
+	{"Connections/Replies/ASmallOneEndsTheGraceOfAShutdown", func(s *scene) { s.replyEndsGrace(3) }},
+	{"Connections/Replies/SoDoesALargeOne", func(s *scene) { s.replyEndsGrace(16 * kib) }},
 }
 
 // asked returns a connection that has served one request, and whose handler has left the next
@@ -63,7 +65,7 @@ func (s *scene) releaseBeforeEOF() {
 }
 
 // replyEndsGrace runs on a clock that stands still, so only the reply can end the wait for it.
-func (s *scene) replyEndsGrace() {
+func (s *scene) replyEndsGrace(size int) {
 	s.freeze()
 	h := s.spy(nil)
 	server := s.listen("unix", h, transport.Options{})
@@ -71,8 +73,8 @@ func (s *scene) replyEndsGrace() {
 	peer.say("1")
 	w.awaitInput([]byte("1"))
 	s.rests()
-	w.say("one")
-	peer.hear("one")
+	w.send(rig.Payload(size))
+	peer.expect(rig.Payload(size))
 	wait := s.background(func() error { return server.Shutdown(looptest.Context(s)) })
 	peer.expectEOF()
 	peer.hangUp()
