@@ -14,6 +14,8 @@ const (
 	bulkFrom  = 64 << 10
 	flushLoad = 2 << 20
 	sendLoad  = 4 << 10
+	// fileTurn bounds one sendfile. To a peer that keeps up, twice as much is slower, and so is half.
+	fileTurn = 256 << 10
 )
 
 // A sender is what the loop is doing about a connection's output.
@@ -72,7 +74,7 @@ func (c *Conn) sendNext() {
 		c.sender = senderSending
 		c.home.io.Backend().Send(c.socket(), parts)
 	case file != nil:
-		n, errno := c.home.io.Network().SendFile(c.fd, file.File, file.Offset, int(min(file.Size, buffer.SendLimit)))
+		n, errno := c.home.io.Network().SendFile(c.fd, file.File, file.Offset, int(min(file.Size, fileTurn)))
 		if n == 0 && errno == 0 {
 			c.abort(errShortFile)
 		} else {

@@ -17,9 +17,8 @@ const (
 	guessLimit = 8 << 10
 	// Below shareFrom bytes a copy costs less than a part of its own.
 	shareFrom = 512
-	// SendLimit bounds one send, so that it holds the loop for a fraction of a millisecond. Twice
-	// as much is slower, and so is half.
-	SendLimit = 256 << 10
+	// sendLimit bounds one send, so that it holds the loop for a fraction of a millisecond.
+	sendLimit = 512 << 10
 	// keptPieces is the longest queue that goes back to the pool.
 	keptPieces = 16
 	// Each file holds a descriptor. Past freeFiles, it counts as fileCost bytes of memory, so that
@@ -192,12 +191,12 @@ func (o *Output) AddFile(f *File) {
 func (o *Output) Gather() ([][]byte, *File) {
 	clear(o.parts)
 	o.parts = o.parts[:0]
-	for i, size := 0, 0; i < min(o.pieces.Len(), backend.MaxParts) && size < SendLimit; i++ {
+	for i, size := 0, 0; i < min(o.pieces.Len(), backend.MaxParts) && size < sendLimit; i++ {
 		p := o.pieces.At(i)
 		if p.file != nil {
 			break
 		}
-		o.parts = append(o.parts, p.data[:min(len(p.data), SendLimit-size)])
+		o.parts = append(o.parts, p.data[:min(len(p.data), sendLimit-size)])
 		size += len(p.data)
 	}
 	return o.parts, o.pieces.At(0).file
