@@ -40,6 +40,6 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		// Many short turns even out a noisy machine better than a few long ones.
 		Workloads: "echo-64,flood,memory",
 		Duration:  160 * time.Millisecond,
-		Repeats:   7,
+		Repeats:   5,
 	}.Main(ctx, args, stdout, stderr)
 }
