@@ -3,7 +3,6 @@ package websocket_test
 import (
 	"bytes"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -167,24 +166,16 @@ func TestInflatingMakesWayForOtherWork(t *testing.T) {
 	})
 }
 
-func liveHeap() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 func TestClaimedLengthTakesNoMemory(t *testing.T) {
 	opening := frame(binary, noise(1<<20))[:100]
 	each(t, setup{}, func(t *testing.T, s *scene) {
-		before := liveHeap()
+		before := looptest.LiveHeap()
 		for range 32 {
 			p, _ := s.open()
 			p.send(frame(ping, ""), opening)
 			p.expect(ws.OpPong, "")
 		}
-		assert.Less(t, liveHeap()-before, 8<<20, "32 MiB were claimed")
+		assert.Less(t, looptest.LiveHeap()-before, int64(8<<20), "32 MiB were claimed")
 	})
 }
 

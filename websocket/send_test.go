@@ -181,10 +181,10 @@ func TestBroadcastIsHeldOnce(t *testing.T) {
 			_, c := s.open([]string{"", offerDeflate}[i%2])
 			room.Join(c)
 		}
-		before := liveHeap()
+		before := looptest.LiveHeap()
 		require.NoError(t, room.Broadcast(websocket.Binary, message))
 		looptest.Until(t, "all have it queued", func() bool { return s.Stats().MessagesOut == 20 })
-		assert.Less(t, liveHeap()-before, 4*len(message), "copies would take 15 times its size")
+		assert.Less(t, looptest.LiveHeap()-before, int64(4*len(message)), "copies would take 15 times its size")
 		runtime.KeepAlive(&room)
 	})
 }

@@ -48,14 +48,14 @@ func TestIdleConnectionHoldsNoGoroutineOrBuffer(t *testing.T) {
 	for _, kind := range []backend.Kind{backend.Uring, backend.Epoll} { // the portable one has goroutines
 		for _, with.onNet = range []bool{false, true} {
 			s := start(t, kind, with)
-			heap, goroutines := liveHeap(), runtime.NumGoroutine()
+			heap, goroutines := looptest.LiveHeap(), runtime.NumGoroutine()
 			for range count {
 				p, _ := s.open(offerDeflate)
 				p.send(stream)
 				p.next()
 			}
 			looptest.Until(t, "the HTTP handlers have returned", func() bool { return runtime.NumGoroutine() < goroutines+count/10 })
-			assert.Less(t, (liveHeap()-heap)/count, limit)
+			assert.Less(t, (looptest.LiveHeap()-heap)/count, int64(limit))
 		}
 	}
 }

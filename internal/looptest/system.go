@@ -2,7 +2,6 @@ package looptest
 
 import (
 	"errors"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -48,27 +47,9 @@ var HasUDP = sync.OnceValue(func() bool {
 	return conn.Close() == nil
 })
 
-// HasResets reports whether package net can reset a stream. Wine 8 sends FIN first.
-var HasResets = sync.OnceValue(func() bool {
-	if runtime.GOOS != "windows" {
-		return true
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return true // the test will say why
-	}
-	defer listener.Close()
-	client, err := net.Dial("tcp", listener.Addr().String())
-	if err != nil {
-		return true
-	}
-	defer client.Close()
-	if server, err := listener.Accept(); err == nil {
-		_, _ = server.(*net.TCPConn).SetLinger(0), server.Close() // the read shows what came of it
-	}
-	_, err = client.Read(make([]byte, 1))
-	return !errors.Is(err, io.EOF)
-})
+// HasResets reports whether package net can reset a stream. Wine 8 sends FIN first, so its peer
+// sees either, and trying it once would not tell.
+func HasResets() bool { return !underWine() }
 
 // NeedUDP skips the rest of a test unless HasUDP.
 func NeedUDP(t testing.TB) {

@@ -1,0 +1,5 @@
+//go:build !windows
+
+package looptest
+
+func underWine() bool { return false }
