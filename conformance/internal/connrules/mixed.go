@@ -20,6 +20,7 @@ var mixedRules = across("Load/MixedUse", (*scene).mixedUse, everyMedium...)
 // mixedUse has goroutines write in every way and pause at random, while the peers
 // upload. Both streams must arrive whole.
 func (s *scene) mixedUse(m medium) {
+	rig.WritesOutlastFIN.Need(s)
 	const size = 600 * kib
 	data, h := rig.Payload(size), eofSpy{s.spy(func(_ *transport.Conn, data []byte) int { return min(len(data), 5000) })}
 	options := transport.Options{HighWatermark: 32 * kib, KeepReading: true, Socket: transport.SocketOptions{SendBuffer: 64 * kib}}

@@ -43,7 +43,7 @@ var (
 	ReusePort     = Feature{"ReusePort", notOn("windows")}
 	FairReusePort = Feature{"fair way to share a port", func() bool { return memory != nil || runtime.GOOS == "linux" }}
 	Refusals      = Feature{"reports of closed UDP ports", notOn("windows")}
-	// Wine 8, which is known by its lack of resets, fails a waiting write of package net at the peer's FIN.
+	// Wine 8, which also lacks resets, can end a waiting write of package net with no bytes at the peer's FIN.
 	WritesOutlastFIN = Feature{"writes that outlast the peer's FIN", Resets.Present}
 	SendQueue        = Feature{"way to tell what a peer has yet to take", notOn("windows")}
 	DatagramSources  = Feature{"way to tell where a datagram was sent", LinuxKernel.Present}
