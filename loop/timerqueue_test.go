@@ -8,11 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/fairloop/fairloop/internal/property"
 )
 
 func TestNearAndDistantTimersExpireInOneOrder(t *testing.T) {
 	spans := rapid.Map(rapid.IntRange(0, 12), func(n int) time.Duration { return time.Duration(n) * distantDelay / 4 })
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var (
 			q       timerQueue
 			now     time.Duration

@@ -8,6 +8,8 @@ import (
 	"github.com/petermattis/goid"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/fairloop/fairloop/internal/property"
 )
 
 func TestWheelKeepsEveryDeadline(t *testing.T) {
@@ -16,7 +18,7 @@ func TestWheelKeepsEveryDeadline(t *testing.T) {
 	spans := rapid.Custom(func(t *rapid.T) time.Duration {
 		return time.Duration(rapid.IntRange(0, 3).Draw(t, "laps")*lap + rapid.IntRange(0, 3*tick).Draw(t, "rest"))
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		l := new(Loop) // never started: the test turns its wheel
 		l.config = Config{WheelTick: tick, Clock: func() time.Duration { return l.now }}
 		l.wheel.next, l.goroutine = never, goid.Get()

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/fairloop/fairloop/internal/property"
 )
 
 // decodeAll feeds a stream to a decoder in pieces of the given sizes, over and over,
@@ -65,7 +67,7 @@ func standardDeflate(t require.TestingT, message []byte, level int) []byte {
 }
 
 func TestAnySplitOfAStreamGivesTheSameMessages(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		r := rules{maxMessage: 1 << 20, masked: rapid.Bool().Draw(t, "masked"), compression: true}
 		var (
 			stream []byte
@@ -136,7 +138,7 @@ func TestInflatesEveryFormOfHello(t *testing.T) {
 }
 
 func TestDeflatedStreamIsReadByTheStandardLibrary(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		bits := rapid.SampledFrom([]uint8{8, 11, 15}).Draw(t, "bits")
 		words := rapid.SliceOfN(rapid.SliceOfN(rapid.Byte(), 1, 40), 1, 9).Draw(t, "words")
 		var (

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/fairloop/fairloop/internal/property"
 )
 
 func newQueue(capacity int) *Queue {
@@ -29,7 +31,7 @@ func runUpTo(q *Queue, limit int) int {
 }
 
 func TestQueueActsLikeABoundedSlice(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		capacity := rapid.SampledFrom([]int{1, 2, 7, segmentSize - 1, segmentSize, segmentSize + 1, 3 * segmentSize}).Draw(t, "capacity")
 		q := newQueue(capacity)
 		var (

@@ -15,6 +15,7 @@ import (
 	"github.com/fairloop/fairloop/conformance/internal/rig"
 	"github.com/fairloop/fairloop/internal/loopio"
 	"github.com/fairloop/fairloop/internal/looptest"
+	"github.com/fairloop/fairloop/internal/property"
 	"github.com/fairloop/fairloop/loop"
 )
 
@@ -38,7 +39,7 @@ func (t trial) FailNow()                          { t.rapid.FailNow() }
 // CompareRounds delivers events step by step, so whole rounds must be equal: on
 // the model, and on a loop with each of the backends.
 func CompareRounds(t *testing.T, factories ...backend.Factory) {
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		scenario := scenarios.Draw(rt, "scenario")
 		reference := new(script)
 		reference.machine = &model{script: reference, ratio: loop.DefaultIORatio}
@@ -120,7 +121,7 @@ func (m *loopMachine) finish() (received [scriptConns][]byte) {
 // source delivered, through a task for each read, with what went in.
 func compareSources(t *testing.T, factory backend.Factory) {
 	stream := rig.SeededBytes(12 * 32 << 10)
-	rapid.Check(t, func(rt *rapid.T) {
+	property.Check(t, func(rt *rapid.T) {
 		t := trial{t, rt}
 		l := looptest.Start(t, loop.Config{NewBackend: factory, IORatio: rapid.IntRange(1, 100).Draw(rt, "ratio")})
 		networks := rapid.SliceOfN(rapid.SampledFrom([]string{"tcp", "unix"}), 1, 4).Draw(rt, "networks")

@@ -45,6 +45,10 @@ func (w *rawConn) write(data []byte) {
 	if w.closed {
 		return
 	}
+	if last := backend.MaxParts - 1; len(w.output) > last {
+		w.output[last] = append(w.output[last], data...)
+		return
+	}
 	if w.output = append(w.output, bytes.Clone(data)); len(w.output) == 1 {
 		w.io.RequestFlush(w)
 	}
